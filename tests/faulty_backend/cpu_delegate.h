@@ -1,0 +1,20 @@
+// Computes single nodes with ggml's CPU backend.
+#pragma once
+
+#include <ggml-cpp.h>
+
+namespace opdiff::faulty {
+
+class CpuDelegate {
+ public:
+  explicit CpuDelegate(ggml_backend_dev_t cpu);
+
+  ggml_status compute(ggml_tensor& node);
+
+ private:
+  ggml_backend_ptr backend_;
+  ggml_context_ptr context_;
+  ggml_cgraph* graph_;
+};
+
+}  // namespace opdiff::faulty
