@@ -1,7 +1,5 @@
 #include "faulty_backend/cpu_delegate.h"
 
-#include <bit>
-
 #include "faulty_backend/abi.h"
 
 namespace opdiff::faulty {
@@ -13,7 +11,7 @@ CpuDelegate::CpuDelegate(ggml_backend_dev_t cpu)
   // Starting threads for every node costs more than the small test models gain from them.
   void* set_threads =
       ggml_backend_reg_get_proc_address(ggml_backend_dev_backend_reg(cpu), "ggml_backend_set_n_threads");
-  std::bit_cast<ggml_backend_set_n_threads_t>(set_threads)(backend_.get(), 1);
+  reinterpret_cast<ggml_backend_set_n_threads_t>(set_threads)(backend_.get(), 1);
 }
 
 ggml_status CpuDelegate::compute(ggml_tensor& node) {

@@ -10,6 +10,7 @@
 #include <expected>
 #include <string>
 #include <string_view>
+#include <utility>
 #include <vector>
 
 namespace opdiff::faulty {
@@ -22,11 +23,15 @@ enum class Kind : std::uint8_t { wrong_value, non_finite, crash, hang, none };
 // A generated model and llama.cpp options on which a fault shows, given about 40 prompt tokens and 3 decode steps.
 struct Trigger {
   std::string_view model;
-  std::string_view type = "f16";
-  std::vector<std::string_view> options{};
+  std::string_view type;
+  std::vector<std::string_view> options;
 };
 
-inline Trigger without_flash_attention(std::string_view model) { return {model, "f16", {"-fa", "off"}}; }
+inline Trigger on(std::string_view model, std::string_view type = "f16", std::vector<std::string_view> options = {}) {
+  return {model, type, std::move(options)};
+}
+
+inline Trigger without_flash_attention(std::string_view model) { return on(model, "f16", {"-fa", "off"}); }
 
 struct Fault {
   std::string_view name;

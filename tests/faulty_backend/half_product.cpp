@@ -39,6 +39,7 @@ std::vector<float> rounded_row(const ggml_tensor& tensor, const Index& row) {
 void multiply_matrices(const ggml_tensor& weights, const ggml_tensor& activations, const ggml_tensor& out,
                        std::int64_t i2, std::int64_t i3) {
   std::vector<std::vector<float>> tokens;
+  tokens.reserve(static_cast<std::size_t>(out.ne[1]));
   for (std::int64_t token = 0; token < out.ne[1]; ++token) {
     tokens.push_back(rounded_row(activations, {0, token, i2, i3}));
   }

@@ -81,23 +81,22 @@ void argsort_last_pass(Node& node) {
 
 std::vector<Fault> arithmetic_faults() {
   return {
-      {"add-bias-tail", GGML_OP_ADD, {"gpt2"}, "the last 4 elements of a broadcast row are not added", add_bias_tail},
-      {"add-stride", GGML_OP_ADD, {"moe"}, "a strided second operand is read as if contiguous", add_stride},
-      {"add-flipped-bit", GGML_OP_ADD, {"llama"}, "the fifth mantissa bit of one element is flipped", add_flipped_bit},
-      {"add-id-row", GGML_OP_ADD_ID, {"gpt-oss"}, "every expert gets the first expert's bias", add_id_row},
-      {"sub-swapped", GGML_OP_SUB, {"rwkv6"}, "the operands are swapped", sub_swapped},
-      {"mul-broadcast-wrap", GGML_OP_MUL, {"llama"}, "a broadcast row repeats after 128 elements", mul_broadcast_wrap},
-      {"mul-broadcast-row",
-       GGML_OP_MUL,
-       {"mamba2"},
-       "of several broadcast rows only the first is used",
+      {"add-bias-tail", GGML_OP_ADD, on("gpt2"), "the last 4 elements of a broadcast row are not added", add_bias_tail},
+      {"add-stride", GGML_OP_ADD, on("moe"), "a strided second operand is read as if contiguous", add_stride},
+      {"add-flipped-bit", GGML_OP_ADD, on("llama"), "the fifth mantissa bit of one element is flipped",
+       add_flipped_bit},
+      {"add-id-row", GGML_OP_ADD_ID, on("gpt-oss"), "every expert gets the first expert's bias", add_id_row},
+      {"sub-swapped", GGML_OP_SUB, on("rwkv6"), "the operands are swapped", sub_swapped},
+      {"mul-broadcast-wrap", GGML_OP_MUL, on("llama"), "a broadcast row repeats after 128 elements",
+       mul_broadcast_wrap},
+      {"mul-broadcast-row", GGML_OP_MUL, on("mamba2"), "of several broadcast rows only the first is used",
        mul_broadcast_row},
-      {"div-reciprocal", GGML_OP_DIV, {"moe"}, "division uses a reciprocal with 5 mantissa bits", div_reciprocal},
-      {"scale-tail", GGML_OP_SCALE, {"gemma2"}, "elements after the last full group of 8 are not scaled", scale_tail},
-      {"scale-factor", GGML_OP_SCALE, {"rwkv7"}, "the factor is cut to 4 mantissa bits", scale_factor},
-      {"sum-rows-last-term", GGML_OP_SUM_ROWS, {"rwkv7"}, "every sum lacks its last term", sum_rows_last_term},
-      {"argsort-direction", GGML_OP_ARGSORT, {"moe"}, "the order is always ascending", argsort_direction},
-      {"argsort-last-pass", GGML_OP_ARGSORT, {"moe"}, "the second and third places are swapped", argsort_last_pass},
+      {"div-reciprocal", GGML_OP_DIV, on("moe"), "division uses a reciprocal with 5 mantissa bits", div_reciprocal},
+      {"scale-tail", GGML_OP_SCALE, on("gemma2"), "elements after the last full group of 8 are not scaled", scale_tail},
+      {"scale-factor", GGML_OP_SCALE, on("rwkv7"), "the factor is cut to 4 mantissa bits", scale_factor},
+      {"sum-rows-last-term", GGML_OP_SUM_ROWS, on("rwkv7"), "every sum lacks its last term", sum_rows_last_term},
+      {"argsort-direction", GGML_OP_ARGSORT, on("moe"), "the order is always ascending", argsort_direction},
+      {"argsort-last-pass", GGML_OP_ARGSORT, on("moe"), "the second and third places are swapped", argsort_last_pass},
   };
 }
 

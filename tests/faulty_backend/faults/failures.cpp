@@ -26,8 +26,8 @@ void hang(Node& /*node*/) {
 
 std::vector<Fault> failure_faults() {
   return {
-      {"crash", GGML_OP_ROPE, {"llama"}, "the process aborts", crash, Kind::crash},
-      {"hang", GGML_OP_GLU, {"llama"}, "the op never returns", hang, Kind::hang},
+      {"crash", GGML_OP_ROPE, on("llama"), "the process aborts", crash, Kind::crash},
+      {"hang", GGML_OP_GLU, on("llama"), "the op never returns", hang, Kind::hang},
   };
 }
 

@@ -27,14 +27,15 @@ void l2_norm_mean(Node& node) { node.out().op = GGML_OP_RMS_NORM; }
 
 std::vector<Fault> norm_faults() {
   return {
-      {"rms-norm-epsilon", GGML_OP_RMS_NORM, {"llama"}, "epsilon is ignored", ignore_epsilon},
-      {"rms-norm-fixed-epsilon", GGML_OP_RMS_NORM, {"mamba"}, "epsilon is always 1e-6", rms_norm_fixed_epsilon},
-      {"rms-norm-count", GGML_OP_RMS_NORM, {"llama"}, "the mean square divides by n - 1", divide_by_one_less},
-      {"rms-norm-stride", GGML_OP_RMS_NORM, {"qwen3next"}, "a strided input is read as if contiguous", rms_norm_stride},
-      {"norm-epsilon", GGML_OP_NORM, {"gpt2"}, "epsilon is ignored", ignore_epsilon},
-      {"norm-sample-variance", GGML_OP_NORM, {"gpt2"}, "the variance divides by n - 1", divide_by_one_less},
-      {"norm-mean", GGML_OP_NORM, {"bert"}, "the mean is not subtracted", norm_mean},
-      {"l2-norm-mean", GGML_OP_L2_NORM, {"rwkv7"}, "the squares are averaged, not summed", l2_norm_mean},
+      {"rms-norm-epsilon", GGML_OP_RMS_NORM, on("llama"), "epsilon is ignored", ignore_epsilon},
+      {"rms-norm-fixed-epsilon", GGML_OP_RMS_NORM, on("mamba"), "epsilon is always 1e-6", rms_norm_fixed_epsilon},
+      {"rms-norm-count", GGML_OP_RMS_NORM, on("llama"), "the mean square divides by n - 1", divide_by_one_less},
+      {"rms-norm-stride", GGML_OP_RMS_NORM, on("qwen3next"), "a strided input is read as if contiguous",
+       rms_norm_stride},
+      {"norm-epsilon", GGML_OP_NORM, on("gpt2"), "epsilon is ignored", ignore_epsilon},
+      {"norm-sample-variance", GGML_OP_NORM, on("gpt2"), "the variance divides by n - 1", divide_by_one_less},
+      {"norm-mean", GGML_OP_NORM, on("bert"), "the mean is not subtracted", norm_mean},
+      {"l2-norm-mean", GGML_OP_L2_NORM, on("rwkv7"), "the squares are averaged, not summed", l2_norm_mean},
   };
 }
 

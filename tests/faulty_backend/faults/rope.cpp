@@ -38,27 +38,15 @@ void rope_position_layout(Node& node) {
 
 std::vector<Fault> rope_faults() {
   return {
-      {"rope-pairing",
-       GGML_OP_ROPE,
-       {"llama"},
-       "pairs are half a head apart where they should be adjacent",
+      {"rope-pairing", GGML_OP_ROPE, on("llama"), "pairs are half a head apart where they should be adjacent",
        rope_pairing},
-      {"rope-base", GGML_OP_ROPE, {"llama"}, "the frequency base is 1% too large", rope_base},
-      {"rope-decode-position",
-       GGML_OP_ROPE,
-       {"llama"},
-       "in decode steps only, the position is one too small",
+      {"rope-base", GGML_OP_ROPE, on("llama"), "the frequency base is 1% too large", rope_base},
+      {"rope-decode-position", GGML_OP_ROPE, on("llama"), "in decode steps only, the position is one too small",
        rope_decode_position},
-      {"rope-yarn", GGML_OP_ROPE, {"gpt-oss"}, "YaRN scaling is applied as linear scaling", rope_yarn},
-      {"rope-partial",
-       GGML_OP_ROPE,
-       {"qwen3next"},
-       "the whole head is rotated where only a part should be",
+      {"rope-yarn", GGML_OP_ROPE, on("gpt-oss"), "YaRN scaling is applied as linear scaling", rope_yarn},
+      {"rope-partial", GGML_OP_ROPE, on("qwen3next"), "the whole head is rotated where only a part should be",
        rope_partial},
-      {"rope-position-layout",
-       GGML_OP_ROPE,
-       {"qwen2vl"},
-       "M-RoPE positions are read by token, not by axis",
+      {"rope-position-layout", GGML_OP_ROPE, on("qwen2vl"), "M-RoPE positions are read by token, not by axis",
        rope_position_layout},
   };
 }
