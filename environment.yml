@@ -1,0 +1,29 @@
+name: opdiff
+channels:
+  - conda-forge
+  - nodefaults
+dependencies:
+  # Backends under test
+  - llama.cpp=9222=cpu*
+  - mesa-lavapipe=26.2.3
+  - libvulkan-loader=1.4.357.0
+  # Libraries
+  - libhwy=1.4.0
+  - cli11=2.7.2
+  - nlohmann_json=3.12.0
+  - reproc-cpp=14.2.8.post0
+  # Build and test
+  - cxx-compiler=2.0.0
+  - cmake=4.4.4
+  - ninja=1.13.2
+  - ccache=4.14
+  - clang-tools=22.1.0
+  - gtest=1.18.0
+  - python=3.12
+  - numpy=2.5.4
+  - gguf=0.17.1
+  - safetensors=0.8.0
+  - huggingface_hub=1.32.0
+  - pytest=9.1.1
+  - ruff=0.16.9
+  - mypy=1.20.0

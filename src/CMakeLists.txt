@@ -1,0 +1,21 @@
+# Makes the library of one folder. Its include path holds links to itself and to the folders that it
+# depends on, and to nothing else, so an include against the direction of the layers does not compile.
+function(opdiff_layer name)
+  cmake_parse_arguments(PARSE_ARGV 1 layer "" "" "USES;LIBRARIES;SUBFOLDERS")
+  list(TRANSFORM layer_SUBFOLDERS REPLACE ".+" "${name}/\\0/*.cpp")
+  file(GLOB sources CONFIGURE_DEPENDS ${name}/*.cpp ${layer_SUBFOLDERS})
+  add_library(opdiff_${name} STATIC ${sources})
+  set(root ${CMAKE_BINARY_DIR}/layers/${name})
+  file(MAKE_DIRECTORY ${root})
+  file(CREATE_LINK ${CMAKE_CURRENT_SOURCE_DIR}/${name} ${root}/${name} SYMBOLIC)
+  target_include_directories(opdiff_${name} PUBLIC ${root})
+  list(TRANSFORM layer_USES PREPEND opdiff_)
+  target_link_libraries(opdiff_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
+endfunction()
+
+opdiff_layer(base LIBRARIES hwy::hwy hwy::hwy_contrib)
+opdiff_layer(tensor USES base LIBRARIES hwy::hwy opdiff_ggml)
+opdiff_layer(graph USES tensor)
+opdiff_layer(reference USES graph LIBRARIES hwy::hwy SUBFOLDERS ggml)
+opdiff_layer(judge USES reference LIBRARIES hwy::hwy)
+opdiff_layer(engines USES graph LIBRARIES opdiff_ggml SUBFOLDERS ggml)

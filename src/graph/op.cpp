@@ -1,0 +1,21 @@
+#include "graph/op.h"
+
+namespace opdiff {
+
+std::string full_op_name(const Op& op) { return op.variant.empty() ? op.op : op.op + " " + op.variant; }
+
+std::string signature(const Op& op) {
+  std::string text;
+  for (const Tensor& input : op.inputs) {
+    if (!input) continue;
+    text += (text.empty() ? "" : ", ") + describe(input) + (input.is_packed() ? "" : " strided");
+  }
+  return text + (text.empty() ? "-> " : " -> ") + describe(op.output);
+}
+
+std::string pattern(const Op& op) {
+  std::string key = op.backend + " " + full_op_name(op) + " " + signature(op);
+  return key.append(reinterpret_cast<const char*>(op.params.data()), sizeof op.params);
+}
+
+}  // namespace opdiff

@@ -1,0 +1,36 @@
+#pragma once
+
+#include <array>
+#include <bit>
+#include <cstdint>
+#include <string>
+
+#include "tensor/tensor.h"
+
+namespace opdiff {
+
+// One execution of one op: what it read and what it wrote. The tensors are views, valid while the op is current.
+struct Op {
+  std::string op;       // "MUL_MAT", "UNARY"
+  std::string variant;  // "SILU" for that UNARY; empty for most ops.
+  std::string name;     // Comes from the model, so it may hold anything.
+  std::string backend;  // The one that really ran it.
+  int step = 0;         // 0 is the prompt.
+  std::array<int32_t, 16> params{};
+  std::array<Tensor, 10> inputs;  // As they were before the op ran, even if it ran in place.
+  Tensor output;
+  Tensor output_before;  // What the output's memory held before the op ran. May be absent.
+
+  float real_param(int index) const { return std::bit_cast<float>(params[index]); }
+};
+
+// "MUL_MAT", "UNARY SILU"
+std::string full_op_name(const Op& op);
+
+// "q4_K[1536,576], f32[1536,40] -> f32[576,40]"
+std::string signature(const Op& op);
+
+// Equal for the ops that a backend gives to the same kernel, such as one op in every layer.
+std::string pattern(const Op& op);
+
+}  // namespace opdiff

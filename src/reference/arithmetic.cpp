@@ -1,0 +1,42 @@
+#include "reference/arithmetic.h"
+
+#include <algorithm>
+#include <array>
+
+namespace opdiff {
+
+std::span<const ArithmeticTraits> all_arithmetic() {
+  using enum Arithmetic;
+  static constexpr auto table = std::to_array<ArithmeticTraits>({
+      {exact, "exact", Imitates::nothing, false, "The nearest value of the output type, and nothing else"},
+      {float32, "float32", Imitates::nothing, false, "Every step in float32, sums in any order"},
+      {float16_table, "float16 table", Imitates::nothing, false,
+       "The argument and the function's value are rounded to float16, as in a look-up table"},
+      {fast_sine, "fast sine", Imitates::nothing, false,
+       "float32, with the sine, cosine and power of a GPU, as far off as Vulkan allows"},
+      {float16_operands, "float16 operands", Imitates::nothing, false,
+       "Both operands of a product are rounded to float16, which is imitated; sums are float32"},
+      {bfloat16_operands, "bfloat16 operands", Imitates::bfloat16, false,
+       "Both operands of a product are rounded to bfloat16, which is imitated; sums are float32"},
+      {q8_blocks_of_32, "q8_0 activations", Imitates::q8_blocks_of_32, false,
+       "Activations are rounded to 8 bits in blocks of 32, which is imitated; sums are float32"},
+      {q8_blocks_of_256, "q8_K activations", Imitates::q8_blocks_of_256, false,
+       "Activations are rounded to 8 bits in blocks of 256, which is imitated; sums are float32"},
+      {float16_products, "float16 products", Imitates::nothing, true,
+       "Operands and products have 11 significant bits (float16 or tf32); sums are float32"},
+      {q8_float16_products, "q8_0 activations with float16 steps", Imitates::q8_blocks_of_32, true,
+       "As q8_0 activations, with scales, block sums or attention sums in float16"},
+      {float16_sums, "float16 sums", Imitates::nothing, true, "Operands, products and running sums are float16"},
+      {bfloat16_result, "bfloat16 result", Imitates::bfloat16, true,
+       "As bfloat16 operands, and the result passes through bfloat16"},
+      {q8_exact_sums, "q8_1 activations", Imitates::q8_blocks_of_32, true,
+       "As q8_0 activations, but the weights' offsets multiply sums of the unrounded activations"},
+  });
+  return table;
+}
+
+const ArithmeticTraits& traits(Arithmetic arithmetic) {
+  return *std::ranges::find(all_arithmetic(), arithmetic, &ArithmeticTraits::id);
+}
+
+}  // namespace opdiff

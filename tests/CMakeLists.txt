@@ -1,0 +1,11 @@
+find_package(GTest REQUIRED)
+
+# A folder of GoogleTest files becomes one program.
+function(opdiff_tests folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_executable(opdiff_${folder}_tests ${sources})
+  target_compile_options(opdiff_${folder}_tests PRIVATE -O1)
+  target_link_libraries(opdiff_${folder}_tests PRIVATE GTest::gtest_main ${ARGN})
+endfunction()
+
+opdiff_tests(kernels opdiff_judge opdiff_engines opdiff_ggml ggml::ggml)
