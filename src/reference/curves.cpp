@@ -27,8 +27,10 @@ Curve pointwise(Function function) {
 // For a function that jumps at 0, where flushing a denormal changes the result by a whole step.
 template <typename Function>
 Curve stepped(Function function) {
-  return pointwise(
-      [=](double x) { return is_denormal(x) ? between(function(x), function(0)) : Estimate{function(x)}; });
+  return pointwise([=](double x) {
+    const Estimate result{function(x)};
+    return is_denormal(x) ? between(result, Estimate{function(0)}) : result;
+  });
 }
 
 Estimate rounded(double value, double ulps) { return {value, ulps * float32_ulp * std::abs(value)}; }
@@ -121,7 +123,7 @@ Curve affine(double scale, double bias) {
 
 // Vulkan allows the reciprocal (2.5 ulp) of an inverse root (2 ulp).
 Curve sqrt() {
-  return pointwise([](double x) { return is_denormal(x) ? between(std::sqrt(x), 0) : rounded(std::sqrt(x), 4.5); });
+  return pointwise([](double x) { return is_denormal(x) ? between({std::sqrt(x)}, {0}) : rounded(std::sqrt(x), 4.5); });
 }
 
 Curve sin(Arithmetic arithmetic) {
@@ -137,7 +139,7 @@ Curve leaky_relu(double slope) {
 }
 
 Curve xielu(double alpha_negative, double alpha_positive, double beta, double epsilon) {
-  return pointwise([=](double x) {
+  return stepped([=](double x) {
     const Estimate bend = x > 0 ? product(product({alpha_positive}, {x}), {x})
                                 : product({alpha_negative}, difference(exp_minus_one(std::min(x, epsilon)), {x}));
     return sum(bend, product({beta}, {x}));

@@ -25,7 +25,11 @@ constexpr double flush_error = FLT_MIN;
 inline bool is_denormal(double x) { return x != 0 && std::abs(x) < FLT_MIN; }
 
 // Anything from one outcome to the other.
-inline Estimate between(double a, double b) { return {(a + b) / 2, a == b ? 0 : std::abs(a - b) / 2}; }
+inline Estimate between(Estimate a, Estimate b) {
+  const double low = std::min(a.value - a.slack, b.value - b.slack);
+  const double high = std::max(a.value + a.slack, b.value + b.slack);
+  return {(low + high) / 2, low == high ? 0 : (high - low) / 2};
+}
 
 namespace estimate {
 

@@ -16,8 +16,7 @@ enum class Write { replace, add };
 
 // Widens an element's range to take in one more racing write.
 Estimate either(Estimate earlier, double other, const Type& type) {
-  const Estimate range =
-      between(std::min(earlier.value - earlier.slack, other), std::max(earlier.value + earlier.slack, other));
+  const Estimate range = between(earlier, {other});
   // A block may get one writer's scale and another's codes.
   return type.is_quantised() || !(range.slack < FLT_MAX) ? Estimate{0, any_value} : range;
 }
