@@ -57,7 +57,9 @@ double constant_gain(const std::vector<Sample>& samples) {
 
 bool Survey::rules_out(const Survey& looser) const {
   constexpr int64_t fewest_for_statistics = 32;
-  if (count < fewest_for_statistics) return false;
+  // A tiny output needs stronger evidence: most elements nearer than noise brings one in a thousand.
+  if (count < fewest_for_statistics)
+    return count >= 3 && well_within >= count - 1 && median_error * 1000 < looser.median_noise;
   // Rounding noise reaches every element, so a kernel that is all but exact on nine in ten does not have it.
   if (well_within * 10 >= count * 9 && high_error * 50 < looser.median_noise) return true;
   // Imitating a rounding that the kernel does not do can only take us further from its result.

@@ -8,8 +8,8 @@ const Rules& ggml_rules() {
   static const Rules all = [] {
     Rules rules;
     for (const auto family :
-         {ggml_product_rules, ggml_attention_rules, ggml_norm_rules, ggml_elementwise_rules, ggml_reduction_rules,
-          ggml_movement_rules, ggml_convolution_rules, ggml_recurrent_rules}) {
+         {ggml_product_rules, ggml_attention_rules, ggml_rope_rules, ggml_norm_rules, ggml_elementwise_rules,
+          ggml_reduction_rules, ggml_movement_rules, ggml_convolution_rules, ggml_recurrent_rules}) {
       std::ranges::move(family(), std::back_inserter(rules));
     }
     return rules;

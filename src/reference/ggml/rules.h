@@ -18,5 +18,6 @@ Rules ggml_norm_rules();
 Rules ggml_product_rules();
 Rules ggml_recurrent_rules();
 Rules ggml_reduction_rules();
+Rules ggml_rope_rules();
 
 }  // namespace opdiff

@@ -1,0 +1,20 @@
+#pragma once
+
+#include "reference/arithmetic.h"
+#include "reference/softmax.h"
+
+namespace opdiff {
+
+// softmax(logits(query . key)) . value as one op. Neighbouring heads and batches share keys and values.
+struct Attention {
+  Tensor query;  // [key size, queries, heads, batches]
+  Tensor key;    // [key size, keys, key heads, key batches]
+  Tensor value;  // [value size, keys, value heads, value batches]
+  Logits logits;
+  bool float32_scores = false;  // The op asks that query . key be summed in float32.
+};
+
+// The result is [value size, heads, queries, batches].
+Work attention(Attention inputs, Arithmetic arithmetic);
+
+}  // namespace opdiff
