@@ -6,7 +6,8 @@ dependencies:
   # Backends under test
   - llama.cpp=9222=cpu*
   - mesa-lavapipe=26.2.3
-  - libvulkan-loader=1.4.357.0
+  - libvulkan-loader=1.4.341.0
+  - libvulkan-headers=1.4.341.0
   # Libraries
   - libhwy=1.4.0
   - cli11=2.7.2

@@ -8,4 +8,5 @@ function(opdiff_tests folder)
   target_link_libraries(opdiff_${folder}_tests PRIVATE GTest::gtest_main ${ARGN})
 endfunction()
 
+add_subdirectory(faulty_backend)
 opdiff_tests(kernels opdiff_judge opdiff_engines opdiff_ggml ggml::ggml)

@@ -1,6 +1,9 @@
 #pragma once
 
+#include <cerrno>
+#include <cstring>
 #include <stdexcept>
+#include <string>
 
 namespace opdiff {
 
@@ -8,5 +11,8 @@ namespace opdiff {
 struct Error : std::runtime_error {
   using std::runtime_error::runtime_error;
 };
+
+// "SUBJECT: what errno says"
+inline Error system_error(const std::string& subject) { return Error{subject + ": " + std::strerror(errno)}; }
 
 }  // namespace opdiff

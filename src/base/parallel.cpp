@@ -9,7 +9,7 @@ namespace opdiff {
 namespace {
 
 hwy::ThreadPool& pool() {
-  static hwy::ThreadPool instance(hwy::ThreadPool::MaxThreads());
+  static hwy::ThreadPool instance(worker_count() - 1);
   return instance;
 }
 
@@ -17,7 +17,10 @@ thread_local int current_worker = -1;
 
 }  // namespace
 
-int worker_count() { return static_cast<int>(pool().NumWorkers()); }
+int worker_count() {
+  static const int count = static_cast<int>(hwy::ThreadPool::MaxThreads()) + 1;
+  return count;
+}
 
 void parallel_for(int64_t count, const std::function<void(int64_t, int)>& body) {
   if (count <= 1 || current_worker >= 0) {

@@ -48,6 +48,9 @@ namespace opdiff {
 HWY_EXPORT(screen);
 
 void Comparison::compare(const Tensor& output, const Expected& expected) {
+  if (expected.first < 0 || expected.first + std::ssize(expected.value) > output.size()) {
+    throw NoReference("its output's shape does not follow from its inputs");
+  }
   actual.resize(expected.value.size());
   tolerance.resize(expected.value.size());
   output.read_flat(expected.first, actual);

@@ -12,8 +12,8 @@ std::span<const ArithmeticTraits> all_arithmetic() {
       {float32, "float32", Imitates::nothing, false, "Every step in float32, sums in any order"},
       {float16_table, "float16 table", Imitates::nothing, false,
        "The argument and the function's value are rounded to float16, as in a look-up table"},
-      {fast_sine, "fast sine", Imitates::nothing, false,
-       "float32, with the sine, cosine and power of a GPU, as far off as Vulkan allows"},
+      {fast_sine, "fast functions", Imitates::nothing, false,
+       "float32, with the sine, cosine, tanh and power of a GPU, as far off as Vulkan allows"},
       {float16_operands, "float16 operands", Imitates::nothing, false,
        "Both operands of a product are rounded to float16, which is imitated; sums are float32"},
       {bfloat16_operands, "bfloat16 operands", Imitates::bfloat16, false,
@@ -31,6 +31,8 @@ std::span<const ArithmeticTraits> all_arithmetic() {
        "As bfloat16 operands, and the result passes through bfloat16"},
       {q8_exact_sums, "q8_1 activations", Imitates::q8_blocks_of_32, true,
        "As q8_0 activations, but the weights' offsets multiply sums of the unrounded activations"},
+      {like_cpu, "compared with the CPU backend", Imitates::nothing, false,
+       "For an op with no reference kernel: within 0.2% of the CPU backend's result for the same inputs"},
   });
   return table;
 }

@@ -20,6 +20,7 @@ enum class Arithmetic {
   float16_sums,
   bfloat16_result,
   q8_exact_sums,
+  like_cpu,
 };
 
 // The coarse rounding of activations that the reference imitates.

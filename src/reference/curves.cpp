@@ -3,6 +3,7 @@
 #include <numbers>
 #include <vector>
 
+#include "reference/dense.h"
 #include "reference/estimate.h"
 #include "tensor/half.h"
 
@@ -43,7 +44,7 @@ Curve via_sigmoid(Argument argument, double argument_ulps, Finish finish) {
     const auto bounded = [&](double x) { return std::min(std::max(argument(x), -reach), reach); };
     const std::span<double> powers = slack;
     for (size_t i = 0; i < values.size(); ++i) powers[i] = -bounded(values[i]);
-    for (double& power : powers) power = std::exp(power);
+    exp_in_place(powers);
     for (size_t i = 0; i < values.size(); ++i) {
       const double z = bounded(values[i]);
       const double share = static_cast<double>(z != -reach) / (1 + powers[i]);

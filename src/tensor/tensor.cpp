@@ -108,7 +108,7 @@ void Tensor::read(const Dims& start, std::span<double> values) const { read_row(
 void Tensor::read(const Dims& start, std::span<float> values) const { read_row(*this, start, values); }
 
 void Tensor::read_flat(int64_t first, std::span<double> values) const {
-  if (is_packed()) return read({first, 0, 0, 0}, values);
+  if (is_packed()) return packed(*type, shape, data).read({first, 0, 0, 0}, values);
   while (!values.empty()) {
     const Dims start = position(shape, first);
     const int64_t count = std::min(shape[0] - start[0], std::ssize(values));

@@ -1,0 +1,18 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <string_view>
+#include <vector>
+
+namespace opdiff {
+
+// Escapes whatever a terminal would act on, and bytes that are not UTF-8. For text from a model or a backend.
+std::string printable(std::string_view text);
+
+// "1 op", "2 ops"
+std::string counted(int64_t count, std::string_view noun);
+
+std::string joined(const std::vector<std::string>& parts, std::string_view separator);
+
+}  // namespace opdiff

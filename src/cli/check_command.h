@@ -1,0 +1,25 @@
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "diagnose/check.h"
+
+namespace opdiff {
+
+struct CheckOptions {
+  CheckRequest request;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  std::optional<std::string> json;
+  double timeout_seconds = 120;
+  bool verbose = false;
+};
+
+// Returns the exit status.
+int run_check(CheckOptions options);
+
+// Prints `text`, and writes `json` to `json_path` if there is one. With "-" the JSON is printed instead.
+void emit(const std::string& text, const std::string& json, const std::optional<std::string>& json_path);
+
+}  // namespace opdiff

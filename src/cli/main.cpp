@@ -1,0 +1,125 @@
+// Declares the command line, and turns errors into one message and status 2.
+#include <CLI/CLI.hpp>
+
+#include "base/text.h"
+#include "cli/check_command.h"
+#include "report/json.h"
+#include "report/ops_table.h"
+#include "report/terminal.h"
+
+namespace opdiff {
+namespace {
+
+constexpr int most_tokens = 1 << 20;
+
+// llama.cpp's short options have several letters, which a parser reads as a cluster of one-letter options.
+std::vector<std::string> with_long_options(std::span<char*> arguments) {
+  static const std::map<std::string, std::string> long_forms{{"-fa", "--flash-attn"},    {"-ctk", "--cache-type-k"},
+                                                             {"-ctv", "--cache-type-v"}, {"-ub", "--ubatch-size"},
+                                                             {"-ngl", "--n-gpu-layers"}, {"-dev", "--device"}};
+  std::vector<std::string> result;
+  for (const std::string argument : arguments) {
+    const bool is_prompt = !result.empty() && (result.back() == "-p" || result.back() == "--prompt");
+    const std::string name = argument.substr(0, argument.find('='));
+    result.push_back(long_forms.contains(name) && !is_prompt ? long_forms.at(name) + argument.substr(name.size())
+                                                             : argument);
+  }
+  std::ranges::reverse(result);  // As CLI11 takes them.
+  return result;
+}
+
+void declare_input(CLI::App& check, CheckOptions& options) {
+  LlamaJob& job = options.request.job;
+  check.option_defaults()->group("Input");
+  CLI::Option* prompt = check.add_option("-p,--prompt", options.prompt, "The prompt (default: a built-in sentence)");
+  CLI::Option* file =
+      check.add_option("-f,--file", options.prompt_file, "Read the prompt from a file")->excludes(prompt);
+  check.add_option("--tokens", job.random_tokens, "Use this many seeded token ids as the prompt")
+      ->check(CLI::Range(1, most_tokens))
+      ->excludes(prompt, file);
+  check.add_option("-s,--seed", job.seed, "The seed of --tokens")->capture_default_str();
+  check.add_option("-n,--predict,--n-predict", job.decode_steps, "Decode steps after the prompt")
+      ->check(CLI::Range(0, most_tokens))
+      ->capture_default_str();
+}
+
+void declare_llama_options(CLI::App& check, LlamaJob& job) {
+  check.option_defaults()->group("llama.cpp options");
+  const std::map<std::string, std::string> switches{{"1", "on"}, {"true", "on"}, {"0", "off"}, {"false", "off"}};
+  check.add_option("--flash-attn", job.flash_attention, "(-fa) Flash attention")
+      ->transform(CLI::IsMember({"on", "off", "auto"}, CLI::ignore_case))
+      ->transform(CLI::Transformer(switches, CLI::ignore_case).description(""))
+      ->capture_default_str();
+  const CLI::IsMember cache_types({"f32", "f16", "bf16", "q8_0", "q4_0", "q4_1", "iq4_nl", "q5_0", "q5_1"},
+                                  CLI::ignore_case);
+  check.add_option("--cache-type-k", job.key_cache_type, "(-ctk) Type of the K cache")
+      ->transform(cache_types)
+      ->capture_default_str();
+  check.add_option("--cache-type-v", job.value_cache_type, "(-ctv) Type of the V cache")
+      ->transform(cache_types)
+      ->capture_default_str();
+  check.add_option("-b,--batch-size", job.batch, "Logical batch size")->check(CLI::Range(1, most_tokens));
+  check.add_option("--ubatch-size", job.micro_batch, "(-ub) Physical batch size")->check(CLI::Range(1, most_tokens));
+  check.add_option("-t,--threads", job.threads, "Threads of the CPU backend (default: all)")
+      ->check(CLI::Range(-1, 512));
+  const std::map<std::string, std::string> all_layers{{"all", "-1"}, {"auto", "-1"}};
+  check.add_option("--n-gpu-layers,--gpu-layers", job.gpu_layers, "(-ngl) Layers on the device (default: all)")
+      ->transform(CLI::Transformer(all_layers, CLI::ignore_case).description(""));
+}
+
+void declare_check(CLI::App& check, CheckOptions& options) {
+  check.add_option("model,-m,--model", options.request.job.model, "A GGUF file")->required();
+  check
+      .add_option("--device", options.request.devices,
+                  "Devices to check, as `opdiff devices` names them (default: all)")
+      ->delimiter(',')
+      ->allow_extra_args(false);
+  check.add_option("--against", options.request.against, "Also show the drift from a run on this device");
+  check.add_option("--json", options.json, "Write the report as JSON to this file, or to standard output for -");
+  check.add_option("--timeout", options.timeout_seconds, "Seconds after which one op counts as hung")
+      ->check(CLI::Range(0.001, 1e6))
+      ->capture_default_str();
+  check.add_flag("-v,--verbose", options.verbose, "With --against, list the drift of every tensor");
+  declare_input(check, options);
+  declare_llama_options(check, options.request.job);
+  check.footer("Exit status: 0 pass, 1 a fault was found, 2 bad usage or input, 3 some op could not be judged.");
+}
+
+int run(std::span<char*> arguments) {
+  CLI::App app("Names the op at fault when a model is right on one backend and wrong on another.", "opdiff");
+  app.set_version_flag("--version", "opdiff " OPDIFF_VERSION);
+  app.require_subcommand(0, 1);
+  CheckOptions options;
+  CLI::App* check = app.add_subcommand("check", "Run a model and judge every op");
+  declare_check(*check, options);
+  CLI::App* devices = app.add_subcommand("devices", "List what can run models here");
+  devices->add_option("--json", options.json, "Write the list as JSON to this file, or to standard output for -");
+  CLI::App* ops = app.add_subcommand("ops", "List the ops that have reference kernels, and their arithmetic");
+  try {
+    app.parse(with_long_options(arguments));
+  } catch (const CLI::Success& request) {
+    return app.exit(request);
+  }
+
+  if (check->parsed()) return run_check(std::move(options));
+  if (devices->parsed()) {
+    const Devices found = list_devices();
+    emit(to_terminal_text(found), to_json_text(found), options.json);
+  } else if (ops->parsed()) {
+    emit(ops_table(), "", std::nullopt);
+  } else {
+    std::fputs(app.help().c_str(), stderr);
+    return 2;
+  }
+  return 0;
+}
+
+}  // namespace
+}  // namespace opdiff
+
+int main(int count, char** arguments) try {
+  return opdiff::run(std::span(arguments, count).subspan(1));
+} catch (const std::exception& error) {
+  std::fprintf(stderr, "opdiff: %s\n", opdiff::printable(error.what()).c_str());
+  return 2;
+}

@@ -1,0 +1,105 @@
+// What a check found. Its size follows the kinds of op and fault, not the length of the run.
+#pragma once
+
+#include <map>
+#include <optional>
+#include <set>
+#include <string>
+#include <vector>
+
+#include "engines/job.h"
+#include "reference/arithmetic.h"
+#include "tensor/tensor.h"
+
+namespace opdiff {
+
+enum class Verdict { pass, fail, inconclusive };
+
+enum class FaultKind { wrong_value, non_finite, crash, hang };
+
+struct WorstElement {
+  std::vector<int64_t> index;
+  double actual = 0;
+  double expected = 0;
+  double tolerance = 0;
+};
+
+// One bug, described by its first occurrence.
+struct Finding {
+  FaultKind kind = FaultKind::wrong_value;
+  std::string backend;  // The one that really ran the op.
+  int step = 0;
+  std::string op, variant, name;  // Empty if a backend stopped between ops.
+  std::string signature;
+  std::string where;  // Which elements are wrong.
+  std::string look;   // What they look like, or how the backend stopped.
+  int64_t wrong_elements = 0;
+  std::optional<WorstElement> worst;
+  std::optional<Arithmetic> arithmetic;
+  bool is_backends_fault = true;  // False where exact arithmetic gives the same NaN or Inf.
+
+  int64_t occurrences = 1;
+  bool in_prompt = false;
+  bool in_decode = false;
+  std::set<std::string> first_input_types;
+};
+
+// Ops of one kind that were not judged for one reason.
+struct Gap {
+  std::string backend, op, reason;
+  std::string first_name;
+  int64_t count = 0;
+};
+
+// How far a tensor is from the same tensor of the other device's run, at the step where it is furthest.
+struct TensorDrift {
+  std::string op, name;
+  int step = 0;
+  double nmse = 0;
+  double cosine = 1;
+  std::string local_verdict;
+};
+
+struct LogitsDrift {
+  int step = 0;
+  double kl_divergence = 0;  // Of this device's distribution from the other's, in nats.
+  int32_t top_token = 0;
+  int32_t other_top_token = 0;
+};
+
+struct Drift {
+  std::string against;
+  std::vector<TensorDrift> tensors;  // In the order of the run: the prompt's, then the decode steps'.
+  std::vector<LogitsDrift> logits;
+  int64_t unmatched = 0;  // Ops that the other run does not have.
+  std::string stopped;    // Why the other run ended early, if it did.
+};
+
+// One run of the model.
+struct DeviceRun {
+  Device device;
+  int prompt_tokens = 0;
+  int decode_steps = 0;
+  int64_t ops = 0;
+  int64_t judged = 0;
+  int64_t right = 0;
+  // The number of right ops, by backend, op and the tightest arithmetic that fits.
+  std::map<std::string, std::map<std::string, std::map<Arithmetic, int64_t>>> arithmetic;
+  std::map<std::string, int64_t> ops_by_backend;
+  std::vector<Gap> gaps;
+  std::optional<Drift> drift;
+};
+
+struct Results {
+  std::string model;
+  std::vector<DeviceRun> runs;
+  std::vector<Finding> findings;       // Earliest first.
+  std::vector<std::string> unchecked;  // Whatever else keeps this from being a pass.
+
+  Verdict verdict() const;
+  int64_t total(int64_t DeviceRun::* count) const;
+  // Folds a repeat of a known bug into its finding.
+  void add(Finding finding);
+};
+
+}  // namespace opdiff

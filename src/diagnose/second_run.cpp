@@ -1,0 +1,92 @@
+#include "diagnose/second_run.h"
+
+#include <algorithm>
+
+#include "judge/metrics.h"
+
+namespace opdiff {
+
+int32_t top_token(const Tensor& logits) {
+  if (!logits) return 0;
+  const std::vector<double> values = logits.values();
+  return static_cast<int32_t>(std::ranges::max_element(values) - values.begin());
+}
+
+SecondRun::SecondRun(const LlamaJob& job, std::chrono::milliseconds timeout, Drift& drift)
+    : run_(job, timeout), drift_(drift) {
+  drift_.against = run_.loaded().device.name;
+}
+
+std::optional<LlamaRun::Event> SecondRun::next() {
+  if (!drift_.stopped.empty()) return std::nullopt;
+  try {
+    return run_.next();
+  } catch (const std::runtime_error& stop) {
+    drift_.stopped = stop.what();
+    return std::nullopt;
+  }
+}
+
+template <typename Wanted>
+std::optional<Wanted> SecondRun::skip_to() {
+  while (std::optional<LlamaRun::Event> event = next()) {
+    if (auto* wanted = std::get_if<Wanted>(&*event)) return std::move(*wanted);
+    if (!std::holds_alternative<LlamaRun::OpRan>(*event)) drift_.stopped = "it splits the work into other graphs";
+  }
+  return std::nullopt;
+}
+
+void SecondRun::follow(const records::GraphBegins& graph) {
+  in_both_.clear();
+  early_.clear();
+  namesakes_.clear();
+  const std::optional<records::GraphBegins> own = skip_to<records::GraphBegins>();
+  if (!own) return;
+  const std::unordered_set<std::string> theirs(graph.identities.begin(), graph.identities.end());
+  for (const std::string& identity : own->identities) {
+    if (theirs.contains(identity)) in_both_.insert(identity);
+  }
+  // ggml numbers unnamed nodes by position, so in graphs that differ, equal numbers mean nothing.
+  if (in_both_.size() != theirs.size() || in_both_.size() != own->identities.size()) {
+    std::erase_if(in_both_, [](const std::string& identity) { return identity.contains(" node_"); });
+  }
+}
+
+void SecondRun::follow(const LlamaRun::OpRan& ran, std::string_view local_verdict) {
+  if (!in_both_.contains(ran.identity)) {
+    ++drift_.unmatched;
+    return;
+  }
+  if (const auto kept = early_.extract(ran.identity)) return record(ran.op, kept.mapped().tensor, local_verdict);
+  while (const std::optional<LlamaRun::OpRan> own = skip_to<LlamaRun::OpRan>()) {
+    const Tensor& output = own->op.output;
+    if (own->identity == ran.identity) return record(ran.op, output, local_verdict);
+    if (!in_both_.contains(own->identity)) continue;
+    Kept& kept = early_[own->identity] = {{output.data, output.data + output.byte_span()}, output};
+    kept.tensor.data = kept.bytes.data();
+  }
+}
+
+void SecondRun::record(const Op& op, const Tensor& baseline, std::string_view local_verdict) {
+  if (op.output.type->kind == Type::Kind::integer) return;  // Indices have no distance.
+  const auto [nmse, cosine] = distance(op.output, baseline);
+  const TensorDrift entry{full_op_name(op), op.name, op.step, nmse, cosine, std::string(local_verdict)};
+  const std::string name = entry.op + " " + entry.name;
+  const std::string key = name + " " + std::to_string(namesakes_[name]++) + (op.step == 0 ? " prompt" : " decode");
+  const auto [place, is_new] = entries_.try_emplace(key, drift_.tensors.size());
+  if (is_new) {
+    drift_.tensors.push_back(entry);
+  } else if (nmse > drift_.tensors[place->second].nmse) {
+    drift_.tensors[place->second] = entry;
+  }
+}
+
+void SecondRun::follow(const LlamaRun::StepEnds& end, int32_t next_token) {
+  const std::optional<LlamaRun::StepEnds> own = skip_to<LlamaRun::StepEnds>();
+  if (!own || !own->logits) return;
+  drift_.logits.push_back({run_.step(), kl_divergence(end.logits.values(), own->logits.values()), top_token(end.logits),
+                           top_token(own->logits)});
+  run_.choose_token(next_token);
+}
+
+}  // namespace opdiff

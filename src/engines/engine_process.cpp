@@ -1,0 +1,95 @@
+#include "engines/engine_process.h"
+
+#include <sys/mman.h>
+#include <sys/socket.h>
+
+#include <csignal>
+#include <filesystem>
+#include <format>
+#include <map>
+#include <reproc++/reproc.hpp>
+
+#include "base/error.h"
+
+namespace opdiff {
+namespace {
+
+// The limit on one op's tensors. Only the pages that are used take memory.
+constexpr int64_t shared_memory_bytes = int64_t{64} << 30;
+
+Descriptor memory_file(const char* name, int64_t size) {
+  Descriptor file(memfd_create(name, MFD_CLOEXEC));
+  if (file.get() < 0 || ftruncate(file.get(), size) != 0) throw system_error("shared memory");
+  return file;
+}
+
+std::map<std::string, std::string> engine_environment() {
+  // The engine and the judge take turns, so the engine's idle threads must sleep instead of spinning.
+  std::map<std::string, std::string> settings{
+      {"OMP_WAIT_POLICY", "passive"}, {"KMP_BLOCKTIME", "0"}, {"GGML_NO_BACKTRACE", "1"}};
+  std::erase_if(settings, [](const auto& setting) { return std::getenv(setting.first.c_str()) != nullptr; });
+  return settings;
+}
+
+std::string last_line(const Descriptor& log) {
+  std::string tail(400, '\0');
+  const off_t start = std::max<off_t>(lseek(log.get(), 0, SEEK_END) - std::ssize(tail), 0);
+  tail.resize(std::max<ssize_t>(pread(log.get(), tail.data(), tail.size(), start), 0));
+  tail.erase(tail.find_last_not_of("\n ") + 1);
+  return tail.substr(tail.rfind('\n') + 1);
+}
+
+}  // namespace
+
+EngineProcess::EngineProcess(const std::string& device, std::chrono::milliseconds timeout)
+    : timeout_(timeout),
+      memory_file_(memory_file("opdiff-tensors", shared_memory_bytes)),
+      log_(memory_file("opdiff-log", 0)),
+      shared_memory_(Mapping::shared(memory_file_.get())),
+      process_(std::make_unique<reproc::process>()) {
+  std::array<int, 2> ends{};
+  if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends.data()) != 0) throw system_error("socket pair");
+  channel_ = Channel(Descriptor(ends[0]));
+  const Descriptor engine_end(ends[1]);
+
+  const std::map<std::string, std::string> environment = engine_environment();
+  reproc::options options;
+  options.env.extra = environment;
+  options.redirect.in.handle = engine_end.get();
+  options.redirect.out.handle = memory_file_.get();
+  options.redirect.err.handle = log_.get();
+  options.stop.first = {reproc::stop::kill, reproc::milliseconds(5000)};  // A wedged driver can outlast a kill.
+  const std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("opdiff-llama-engine");
+  if (const std::error_code error = process_->start(std::array{program, device}, options)) {
+    throw Error(program + ": " + error.message());
+  }
+}
+
+EngineProcess::~EngineProcess() = default;
+
+records::Record EngineProcess::receive() {
+  for (;;) {
+    if (!channel_.wait(timeout_)) {
+      throw EngineStopped(EngineStopped::Cause::hang,
+                          std::format("no answer in {:g} s", std::chrono::duration<double>(timeout_).count()));
+    }
+    std::optional<records::Record> record = channel_.receive();
+    if (!record) throw explain_exit();
+    if (const auto* refusal = std::get_if<records::Refusal>(&*record)) throw Error(refusal->message);
+    if (!std::holds_alternative<records::Alive>(*record)) return std::move(*record);
+  }
+}
+
+EngineStopped EngineProcess::explain_exit() {
+  const int status = process_->wait(reproc::milliseconds(timeout_)).first;
+  const int signal = status - 128;
+  const std::string how = signal > 0 ? strsignal(signal) : std::format("exit status {}", status);
+  // A user or the out-of-memory killer sends these. No backend does.
+  if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT) {
+    return {EngineStopped::Cause::killed, how + " from outside, perhaps for lack of memory"};
+  }
+  const std::string last_words = last_line(log_);
+  return {EngineStopped::Cause::crash, last_words.empty() ? how : how + ": " + last_words};
+}
+
+}  // namespace opdiff

@@ -1,0 +1,134 @@
+#include "engines/ggml/capture.h"
+
+#include <cstdlib>
+#include <cstring>
+
+#include "base/parallel.h"
+#include "engines/ggml/cpu_rerun.h"
+#include "engines/ggml/node.h"
+#include "engines/ggml/weights.h"
+
+namespace opdiff {
+namespace {
+
+using records::Placed;
+
+// Backends reorder nodes and names repeat, so a node is known by its name, its shape and its sources' names.
+std::string likeness(const ggml_tensor& node) {
+  std::string text = std::string(ggml_op_desc(&node)) + " " + node.name + " " + describe(view_of(node, nullptr));
+  for (const ggml_tensor* source : node.src) {
+    if (source != nullptr) text.append(" ").append(original_name(*source));
+  }
+  return text;
+}
+
+// The CPU's repacking buffers keep a layout of their own, and reading from them crashes.
+bool can_read_back(const ggml_tensor& tensor) {
+  ggml_backend_buffer_t buffer = (tensor.view_src != nullptr ? tensor.view_src : &tensor)->buffer;
+  if (ggml_backend_buffer_is_host(buffer)) return true;
+  ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(buffer));
+  return device == nullptr || ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU;
+}
+
+}  // namespace
+
+void Capture::watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+  scheduler_ = scheduler;
+  identities_.clear();
+  records::GraphBegins manifest{.step = step_};
+  std::unordered_map<std::string, int> namesakes;
+  for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph), ggml_graph_n_nodes(graph))) {
+    if (computes_nothing(*node)) continue;
+    const std::string text = likeness(*node);
+    identities_[node] = manifest.identities.emplace_back(text + " " + std::to_string(namesakes[text]++));
+  }
+  channel_.send(manifest);
+
+  const auto on_node = [](ggml_tensor* node, bool is_before, void* self) {
+    if (computes_nothing(*node)) return !is_before;
+    is_before ? static_cast<Capture*>(self)->begin_op(*node) : static_cast<Capture*>(self)->end_op(*node);
+    return true;
+  };
+  ggml_backend_sched_set_eval_callback(scheduler, on_node, this);
+}
+
+void Capture::begin_op(ggml_tensor& node) {
+  ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
+  ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
+  const Op op = op_of(node);
+  begun_ = {op.op, op.variant, op.name, ggml_backend_name(backend), identities_[&node], op.params};
+  used_ = 0;
+  begun_.output_before = copy_out(node);
+  for (int i = 0; i < GGML_MAX_SRC; ++i) {
+    const ggml_tensor* input = input_of(node, i);
+    if (input == nullptr) continue;
+    begun_.inputs.resize(i + 1);
+    if (const std::optional<Placed> weight = place_in_files(*input, files_)) {
+      begun_.inputs[i] = *weight;
+    } else if (input->buffer == node.buffer && input->data == node.data && ggml_nbytes(input) <= ggml_nbytes(&node)) {
+      begun_.inputs[i] = placed_at(*input, Placed::shared_memory, begun_.output_before.offset);
+    } else if (can_read_back(*input)) {
+      begun_.inputs[i] = copy_out(*input);
+    } else {
+      begun_.unreadable = "a repacked input is not in the model's files";
+    }
+  }
+  channel_.send(begun_);
+  is_inside_op_ = true;
+}
+
+void Capture::end_op(const ggml_tensor& node) {
+  channel_.send(records::OpEnds{copy_out(node)});
+  is_inside_op_ = false;
+  while (await_reply().run_on_cpu) channel_.send(records::OpEnds{run_on_cpu(node)});
+}
+
+Placed Capture::run_on_cpu(const ggml_tensor& node) {
+  std::array<void*, GGML_MAX_SRC> inputs{};
+  for (size_t i = 0; i < begun_.inputs.size(); ++i) inputs[i] = address(begun_.inputs[i]);
+  const Placed output = placed_at(node, Placed::shared_memory, allocate(ggml_nbytes(&node)));
+  std::memcpy(address(output), address(begun_.output_before), ggml_nbytes(&node));
+  // A scheduler's last backend is always the CPU.
+  ggml_backend_t cpu = ggml_backend_sched_get_backend(scheduler_, ggml_backend_sched_get_n_backends(scheduler_) - 1);
+  return rerun_on_cpu(cpu, node, inputs, address(output)) ? output : Placed();
+}
+
+int32_t Capture::end_step(std::span<const float> logits) {
+  used_ = 0;
+  Placed values;
+  if (!logits.empty()) {
+    const Tensor view = Tensor::packed(types::f32, {std::ssize(logits), 1, 1, 1}, nullptr);
+    values = {"f32", view.shape, view.strides, Placed::shared_memory, allocate(logits.size_bytes())};
+    std::memcpy(address(values), logits.data(), logits.size_bytes());
+  }
+  channel_.send(records::Logits{values});
+  ++step_;
+  return await_reply().next_token;
+}
+
+Placed Capture::copy_out(const ggml_tensor& tensor) {
+  Placed placed = placed_at(tensor, Placed::shared_memory, allocate(ggml_nbytes(&tensor)));
+  ggml_backend_tensor_get(&tensor, address(placed), 0, ggml_nbytes(&tensor));
+  return placed;
+}
+
+int64_t Capture::allocate(size_t bytes) {
+  constexpr int64_t cache_line = 64;
+  const int64_t size = divide_up(static_cast<int64_t>(bytes), cache_line) * cache_line;
+  shared_memory_.range(used_, size);
+  return std::exchange(used_, used_ + size);
+}
+
+std::byte* Capture::address(const Placed& placed) const {
+  if (placed.type.empty()) return nullptr;
+  const Mapping& home = placed.file == Placed::shared_memory ? shared_memory_ : files_[placed.file].mapping;
+  return home.bytes().data() + placed.offset;
+}
+
+records::Reply Capture::await_reply() {
+  const std::optional<records::Record> record = channel_.receive();
+  if (!record) std::_Exit(EXIT_FAILURE);  // opdiff has gone.
+  return std::get<records::Reply>(*record);
+}
+
+}  // namespace opdiff

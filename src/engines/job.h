@@ -1,0 +1,39 @@
+#pragma once
+
+#include <cstdint>
+#include <string>
+#include <vector>
+
+namespace opdiff {
+
+// A run of a GGUF model. Options that are negative or empty keep llama.cpp's defaults.
+struct LlamaJob {
+  std::string model;
+  std::string device;
+  std::string prompt;
+  int random_tokens = 0;           // If positive, seeded token ids stand in for the prompt.
+  bool is_default_prompt = false;  // Then a model without a tokenizer gets seeded ids instead.
+  uint32_t seed = 0;
+  int decode_steps = 3;
+  std::string flash_attention = "auto";
+  std::string key_cache_type = "f16";
+  std::string value_cache_type = "f16";
+  int batch = -1;
+  int micro_batch = -1;
+  int threads = -1;
+  int gpu_layers = -1;
+};
+
+struct Device {
+  std::string name;
+  std::string kind;  // "cpu", "gpu" or "accelerator". An accelerator takes ops from the CPU, and has no run of its own.
+  std::string description;
+  std::string driver;
+};
+
+struct Devices {
+  std::vector<Device> list;
+  std::string library;
+};
+
+}  // namespace opdiff

@@ -1,0 +1,8 @@
+// For builds without Vulkan's headers.
+#include "engines/llama/vulkan_driver.h"
+
+namespace opdiff {
+
+std::string vulkan_driver(const std::string&) { return {}; }
+
+}  // namespace opdiff

@@ -1,0 +1,80 @@
+// What passes between opdiff and an engine.
+//
+// The engine is a child process, since backends abort and drivers hang. Small records travel on a socket. Tensor bytes
+// do not: they lie in shared memory, which each op reuses, or in the model's files. So the engine waits for a Reply
+// after each OpEnds and each Logits, and memory follows the largest op.
+#pragma once
+
+#include <variant>
+
+#include "engines/job.h"
+#include "graph/op.h"
+
+namespace opdiff::records {
+
+// A tensor, by the place of its bytes.
+struct Placed {
+  static constexpr int shared_memory = -1;
+
+  std::string type;  // Empty for an absent tensor.
+  Dims shape{};
+  Dims strides{};
+  int file = shared_memory;
+  int64_t offset = 0;
+};
+
+struct ListDevices {};
+
+struct Reply {
+  bool run_on_cpu = false;  // Asks for another OpEnds, with the CPU backend's result for the same inputs.
+  int32_t next_token = 0;
+};
+
+// Loading is going on.
+struct Alive {};
+
+// The job cannot be done, by no fault of a backend.
+struct Refusal {
+  std::string message;
+};
+
+struct Loaded {
+  std::vector<std::string> files;
+  Device device;
+  int prompt_tokens = 0;
+  int decode_steps = 0;
+};
+
+// The identities of the ops that follow, in any order.
+struct GraphBegins {
+  int step = 0;
+  std::vector<std::string> identities;
+};
+
+// Sent before the op runs, so that a crash has a culprit.
+struct OpBegins {
+  std::string op, variant, name, backend, identity;
+  decltype(Op::params) params{};
+  std::vector<Placed> inputs;
+  Placed output_before;
+  std::string unreadable;  // Why an input is missing, if one is.
+};
+
+struct OpEnds {
+  Placed output;
+};
+
+// Ends a step. Absent for a model that predicts no tokens.
+struct Logits {
+  Placed values;
+};
+
+struct Finished {};
+
+using Record = std::variant<LlamaJob, ListDevices, Reply, Devices, Alive, Refusal, Loaded, GraphBegins, OpBegins,
+                            OpEnds, Logits, Finished>;
+
+std::vector<uint8_t> encode(const Record& record);
+Record decode(const std::vector<uint8_t>& bytes);
+
+}  // namespace opdiff::records

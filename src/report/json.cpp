@@ -1,0 +1,125 @@
+#include "report/json.h"
+
+#include <cmath>
+#include <nlohmann/json.hpp>
+
+#include "report/words.h"
+
+namespace opdiff {
+namespace {
+
+using Json = nlohmann::ordered_json;
+
+// JSON has no NaN or infinity.
+Json number(double value) {
+  if (std::isfinite(value)) return value;
+  return std::isnan(value) ? "nan" : value > 0 ? "inf" : "-inf";
+}
+
+template <typename Range, typename Convert>
+Json array_of(const Range& range, Convert convert) {
+  Json array = Json::array();
+  for (const auto& item : range) array.push_back(convert(item));
+  return array;
+}
+
+Json device_json(const Device& device) {
+  return {{"name", device.name}, {"kind", device.kind}, {"description", device.description}, {"driver", device.driver}};
+}
+
+Json finding_json(const Finding& finding) {
+  Json ops = Json::array();
+  if (!finding.op.empty()) {
+    ops.push_back({{"op", finding.op}, {"name", finding.name}, {"signature", finding.signature}});
+    if (!finding.variant.empty()) ops[0]["variant"] = finding.variant;
+  }
+  Json json{{"kind", name_of(finding.kind)},
+            {"device", finding.backend},
+            {"step", finding.step},
+            {"occurrences", finding.occurrences},
+            {"ops", ops},
+            {"reproducer", nullptr},
+            {"cause", finding.is_backends_fault ? "backend" : "model"},
+            {"in_prompt", finding.in_prompt},
+            {"in_decode", finding.in_decode},
+            {"where", finding.where},
+            {"look", finding.look}};
+  if (finding.arithmetic) json["arithmetic"] = traits(*finding.arithmetic).name;
+  if (const std::optional<WorstElement>& worst = finding.worst) {
+    json["wrong_elements"] = finding.wrong_elements;
+    json["worst"] = {{"index", worst->index},
+                     {"actual", number(worst->actual)},
+                     {"expected", number(worst->expected)},
+                     {"tolerance", number(worst->tolerance)}};
+  }
+  return json;
+}
+
+Json drift_json(const Drift& drift) {
+  const auto tensor = [](const TensorDrift& t) -> Json {
+    return {{"op", t.op},
+            {"name", t.name},
+            {"step", t.step},
+            {"nmse", number(t.nmse)},
+            {"cosine", number(t.cosine)},
+            {"local_verdict", t.local_verdict}};
+  };
+  const auto logits = [](const LogitsDrift& l) -> Json {
+    return {{"step", l.step},
+            {"kl_divergence", number(l.kl_divergence)},
+            {"top_token", l.top_token},
+            {"top_token_agrees", l.top_token == l.other_top_token}};
+  };
+  Json json{{"against", drift.against},
+            {"logits", array_of(drift.logits, logits)},
+            {"unmatched_ops", drift.unmatched},
+            {"tensors", array_of(drift.tensors, tensor)}};
+  if (!drift.stopped.empty()) json["stopped"] = drift.stopped;
+  return json;
+}
+
+Json run_json(const DeviceRun& run) {
+  Json arithmetic = Json::array();
+  for (const auto& [backend, ops] : run.arithmetic) {
+    for (const auto& [op, counts] : ops) {
+      for (const auto& [kind, count] : counts) {
+        arithmetic.push_back({{"backend", backend}, {"op", op}, {"arithmetic", traits(kind).name}, {"count", count}});
+      }
+    }
+  }
+  const auto gap = [](const Gap& g) -> Json {
+    return {
+        {"backend", g.backend}, {"op", g.op}, {"first_name", g.first_name}, {"count", g.count}, {"reason", g.reason}};
+  };
+  Json json{{"device", device_json(run.device)},
+            {"prompt_tokens", run.prompt_tokens},
+            {"decode_steps", run.decode_steps},
+            {"coverage", {{"ops", run.ops}, {"judged", run.judged}, {"right", run.right}}},
+            {"ops_by_backend", run.ops_by_backend},
+            {"arithmetic", arithmetic},
+            {"not_judged", array_of(run.gaps, gap)}};
+  if (run.drift) json["drift"] = drift_json(*run.drift);
+  return json;
+}
+
+std::string text_of(const Json& json) { return json.dump(2, ' ', true, Json::error_handler_t::replace) + "\n"; }
+
+}  // namespace
+
+std::string to_json_text(const Results& results) {
+  const Json coverage{{"ops", results.total(&DeviceRun::ops)},
+                      {"judged", results.total(&DeviceRun::judged)},
+                      {"right", results.total(&DeviceRun::right)}};
+  return text_of({{"verdict", name_of(results.verdict())},
+                  {"model", results.model},
+                  {"coverage", coverage},
+                  {"findings", array_of(results.findings, finding_json)},
+                  {"unchecked", results.unchecked},
+                  {"runs", array_of(results.runs, run_json)}});
+}
+
+std::string to_json_text(const Devices& devices) {
+  return text_of({{"library", devices.library}, {"devices", array_of(devices.list, device_json)}});
+}
+
+}  // namespace opdiff

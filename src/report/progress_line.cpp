@@ -1,0 +1,37 @@
+#include "report/progress_line.h"
+
+#include <unistd.h>
+
+#include <cstdio>
+#include <format>
+
+#include "base/text.h"
+
+namespace opdiff {
+namespace {
+
+constexpr const char* erase_line = "\r\033[K";
+
+}  // namespace
+
+ProgressLine::ProgressLine() : is_terminal_(isatty(STDERR_FILENO) != 0) {}
+
+ProgressLine::~ProgressLine() {
+  if (is_terminal_) std::fputs(erase_line, stderr);
+}
+
+void ProgressLine::show(const Progress& progress) {
+  const auto now = std::chrono::steady_clock::now();
+  // The start of a graph is always shown, since a driver may then compile shaders for a long time.
+  if (!is_terminal_ || (progress.done > 0 && now - shown_at_ < std::chrono::milliseconds(100))) return;
+  shown_at_ = now;
+  std::string text = "loading the model";
+  if (progress.total > 0) {
+    text = progress.step == 0 ? "prompt" : std::format("decode step {} of {}", progress.step, progress.decode_steps);
+    text += std::format(", op {} of {}", progress.done, progress.total);
+    if (progress.faults > 0) text += ", " + counted(progress.faults, "fault");
+  }
+  std::fputs((erase_line + printable(progress.device) + ": " + text).c_str(), stderr);
+}
+
+}  // namespace opdiff
