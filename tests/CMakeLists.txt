@@ -10,3 +10,7 @@ endfunction()
 
 add_subdirectory(faulty_backend)
 opdiff_tests(kernels opdiff_judge opdiff_engines opdiff_ggml ggml::ggml)
+opdiff_tests(unit opdiff_report hwy::hwy opdiff_ggml ggml::ggml)
+
+add_executable(opdiff_product_of_ones backend_bugs/product_of_ones.cpp)
+target_link_libraries(opdiff_product_of_ones PRIVATE opdiff_ggml ggml::ggml)

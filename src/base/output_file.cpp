@@ -23,6 +23,7 @@ bool write_all(const Descriptor& file, std::string_view content) {
 }  // namespace
 
 void check_output_path(const std::string& path, const std::vector<std::string>& inputs) {
+  if (path.empty()) throw Error("the name of an output file is empty");
   std::error_code absent;
   for (const std::string& input : inputs) {
     if (fs::equivalent(path, input, absent))

@@ -44,6 +44,10 @@ void choose_prompt(const CheckOptions& options, LlamaJob& job) {
 
 }  // namespace
 
+void check_json_path(const std::optional<std::string>& json_path, const std::vector<std::string>& inputs) {
+  if (json_path && json_path != "-") check_output_path(*json_path, inputs);
+}
+
 void emit(const std::string& text, const std::string& json, const std::optional<std::string>& json_path) {
   const bool prints_json = json_path == "-";
   const bool printed = std::fputs((prints_json ? json : text).c_str(), stdout) >= 0 && std::fflush(stdout) == 0;
@@ -57,11 +61,9 @@ int run_check(CheckOptions options) {
   choose_prompt(options, request.job);
   request.timeout =
       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout_seconds));
-  if (options.json && options.json != "-") {
-    std::vector<std::string> inputs = model_files(request.job.model);
-    if (options.prompt_file) inputs.push_back(*options.prompt_file);
-    check_output_path(*options.json, inputs);
-  }
+  std::vector<std::string> inputs = model_files(request.job.model);
+  if (options.prompt_file) inputs.push_back(*options.prompt_file);
+  check_json_path(options.json, inputs);
 
   const Results results = [&] {
     ProgressLine line;

@@ -28,12 +28,18 @@ std::vector<std::string> with_long_options(std::span<char*> arguments) {
   return result;
 }
 
+// CLI11 would take an empty value for an absent option.
+CLI::Option* add_text(CLI::App& app, const std::string& names, std::optional<std::string>& value,
+                      const std::string& help) {
+  return app.add_option_function<std::string>(names, [&value](const std::string& text) { value = text; }, help);
+}
+
 void declare_input(CLI::App& check, CheckOptions& options) {
   LlamaJob& job = options.request.job;
   check.option_defaults()->group("Input");
-  CLI::Option* prompt = check.add_option("-p,--prompt", options.prompt, "The prompt (default: a built-in sentence)");
+  CLI::Option* prompt = add_text(check, "-p,--prompt", options.prompt, "The prompt (default: a built-in sentence)");
   CLI::Option* file =
-      check.add_option("-f,--file", options.prompt_file, "Read the prompt from a file")->excludes(prompt);
+      add_text(check, "-f,--file", options.prompt_file, "Read the prompt from a file")->excludes(prompt);
   check.add_option("--tokens", job.random_tokens, "Use this many seeded token ids as the prompt")
       ->check(CLI::Range(1, most_tokens))
       ->excludes(prompt, file);
@@ -75,7 +81,7 @@ void declare_check(CLI::App& check, CheckOptions& options) {
       ->delimiter(',')
       ->allow_extra_args(false);
   check.add_option("--against", options.request.against, "Also show the drift from a run on this device");
-  check.add_option("--json", options.json, "Write the report as JSON to this file, or to standard output for -");
+  add_text(check, "--json", options.json, "Write the report as JSON to this file, or to standard output for -");
   check.add_option("--timeout", options.timeout_seconds, "Seconds after which one op counts as hung")
       ->check(CLI::Range(0.001, 1e6))
       ->capture_default_str();
@@ -93,7 +99,7 @@ int run(std::span<char*> arguments) {
   CLI::App* check = app.add_subcommand("check", "Run a model and judge every op");
   declare_check(*check, options);
   CLI::App* devices = app.add_subcommand("devices", "List what can run models here");
-  devices->add_option("--json", options.json, "Write the list as JSON to this file, or to standard output for -");
+  add_text(*devices, "--json", options.json, "Write the list as JSON to this file, or to standard output for -");
   CLI::App* ops = app.add_subcommand("ops", "List the ops that have reference kernels, and their arithmetic");
   try {
     app.parse(with_long_options(arguments));
@@ -103,6 +109,7 @@ int run(std::span<char*> arguments) {
 
   if (check->parsed()) return run_check(std::move(options));
   if (devices->parsed()) {
+    check_json_path(options.json, {});
     const Devices found = list_devices();
     emit(to_terminal_text(found), to_json_text(found), options.json);
   } else if (ops->parsed()) {

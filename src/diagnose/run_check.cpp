@@ -50,8 +50,12 @@ Judgement RunCheck::judge(const LlamaRun::OpRan& ran) {
   const Rule* rule = find_ggml_rule(op);
   Judgement judgement =
       rule != nullptr ? judge_.judge(op, *rule) : Judgement{no_reference, {}, "it has no reference kernel"};
+  const bool follows_a_fault = summary_.right < summary_.judged;
+  if (judgement.outcome == unrepresentable && follows_a_fault) {
+    return {not_judged, {}, "it overflows on values that come after an earlier fault"};
+  }
   // After a fault, a kernel that refuses has probably met a wrong index, which would stop the CPU backend too.
-  const bool may_be_poisoned = rule != nullptr && summary_.right < summary_.judged;
+  const bool may_be_poisoned = rule != nullptr && follows_a_fault;
   if (judgement.outcome != no_reference || op.backend == "CPU" || may_be_poisoned) return judgement;
 
   is_on_cpu_for_comparison_ = true;

@@ -63,14 +63,15 @@ std::string describe_place(const Misfits& misfits, int64_t size) {
 }
 
 std::string describe_gain(double gain) {
-  return std::format("a constant gain of {:.6g} ({:+.2g}%)", gain, 100 * (gain - 1));
+  const std::string text = std::format("a constant gain of {:.6g}", gain);
+  return std::abs(gain - 1) < 0.5 ? std::format("{} ({:+.2g}%)", text, 100 * (gain - 1)) : text;
 }
 
 std::string describe_look(const Misfits& misfits, const Type& type) {
   const std::string subject = misfits.count == 1 ? "it is" : "every wrong value is";
   const auto all = [&](int64_t count) { return count == misfits.count; };
   if (all(misfits.zero)) return subject + (all(misfits.stale) ? " 0, perhaps never written" : " 0");
-  if (all(misfits.stale)) return subject + " stale: what the memory held before";
+  if (all(misfits.stale)) return subject + " stale: what the memory held before the op ran";
   if (all(misfits.nan)) return subject + " NaN";
   if (all(misfits.infinite)) return subject + " infinite";
   if (misfits.nan + misfits.infinite > 0)
@@ -79,9 +80,18 @@ std::string describe_look(const Misfits& misfits, const Type& type) {
     if (all(misfits.toward_zero))
       return std::format("{} cut toward 0 instead of rounded to the nearest {}", subject, type.name);
     if (!misfits.gain.empty()) return subject + " off by " + describe_gain(misfits.gain.middle());
-    if (!misfits.offset.empty()) return std::format("{} off by a constant {:+.4g}", subject, misfits.offset.middle());
+    const double offset = misfits.offset.middle();
+    if (!misfits.offset.empty() && std::abs(offset) > 10 * misfits.worst.tolerance) {
+      return std::format("{} off by a constant {:+.4g}", subject, offset);
+    }
+    if (misfits.stretches_have_gains && misfits.count >= fewest_for_a_trend * misfits.stretches) {
+      return "each row is off by a gain of its own";
+    }
   }
-  return {};
+  const double share = std::sqrt(misfits.error_squares / misfits.expected_squares);
+  if (misfits.count == 1 || !std::isfinite(share) || type.kind == Type::Kind::integer) return {};
+  return share < 0.5 ? std::format("they are off by about {:.2g}%", 100 * share)
+                     : "they bear little likeness to the right values";
 }
 
 void describe_excess(const Excess& excess, Finding& finding) {

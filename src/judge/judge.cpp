@@ -38,7 +38,7 @@ Attempt search(const Op& op, const Rule& rule, std::optional<Parts> only) {
       if (result.fits()) return {arithmetic, std::move(result)};
     }
     const bool is_clearly_nearer =
-        !nearest || sample.outside * 2 < nearest->outside ||
+        !nearest || sample.outside * 6 < nearest->outside * 5 ||
         (sample.outside <= nearest->outside && sample.median_error * 2 < nearest->median_error);
     if (is_clearly_nearer) nearest = sample;
   }
@@ -83,6 +83,15 @@ Judgement conclude(const Op& op, const Rule& rule, Attempt attempt) {
     // Backends differ in what they do with these, and the op that made them has its own finding.
     const auto is_poison = [](double value) { return std::isnan(value) || value == INFINITY; };
     if (any_input_holds(op, is_poison)) return {not_judged, arithmetic, "its inputs hold NaN or Inf"};
+    // Masks may be hugely negative on purpose.
+    const auto is_huge = [](double value) { return value > std::sqrt(types::f32.largest); };
+    if (tally.unrepresentable.count == 0 && any_input_holds(op, is_huge)) {
+      return {not_judged, arithmetic, "its inputs are so large that their squares overflow float32"};
+    }
+  }
+  // An overflow inside an op spreads to the elements that are computed from it.
+  if (tally.unrepresentable.count > 0 && tally.misfits.count == tally.misfits.nan + tally.misfits.infinite) {
+    tally.misfits = {};
   }
   if (tally.misfits.count > 0) return {wrong, arithmetic, "", std::move(tally.misfits)};
   if (tally.excess) return {wrong, arithmetic, "", {}, tally.excess};

@@ -2,6 +2,7 @@
 
 #include <algorithm>
 #include <cfloat>
+#include <utility>
 
 namespace opdiff {
 
@@ -43,7 +44,17 @@ void Misfits::add(const Tensor& output, const Element& element, bool is_stale) {
   constexpr Interval nothing{1, 0};
   const double spread = tolerance * std::max(1 / std::abs(expected), std::abs(actual) / (expected * expected));
   const bool is_number = std::isfinite(error);
-  gain.narrow(is_number && expected != 0 ? Interval{actual / expected - spread, actual / expected + spread} : nothing);
+  const Interval own_gain =
+      is_number && expected != 0 ? Interval{actual / expected - spread, actual / expected + spread} : nothing;
+  gain.narrow(own_gain);
+  if (const int64_t row = flat / output.shape[0]; std::exchange(last_row_, row) != row) {
+    ++stretches;
+    stretch_gain_ = {};
+  }
+  stretch_gain_.narrow(own_gain);
+  stretches_have_gains &= !stretch_gain_.empty();
+  error_squares += error * error;
+  expected_squares += expected * expected;
   offset.narrow(is_number ? Interval{error - 2 * tolerance, error + 2 * tolerance} : nothing);
 }
 
@@ -59,6 +70,10 @@ void Misfits::merge(const Misfits& other) {
   infinite += other.infinite;
   stale += other.stale;
   toward_zero += other.toward_zero;
+  error_squares += other.error_squares;
+  expected_squares += other.expected_squares;
+  stretches += other.stretches;
+  stretches_have_gains &= other.stretches_have_gains;
   gain.narrow(other.gain);
   offset.narrow(other.offset);
   if (other.worst.is_worse_than(worst)) worst = other.worst;

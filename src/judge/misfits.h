@@ -42,10 +42,20 @@ struct Misfits {
   Interval gain;            // actual = gain * expected
   Interval offset;          // actual = expected + offset
   Element worst;
+  double error_squares = 0;
+  double expected_squares = 0;
+
+  // Wrong elements arrive in stretches of one row, which may each have a gain of their own.
+  int64_t stretches = 0;
+  bool stretches_have_gains = true;
   std::array<std::vector<bool>, 4> touched;  // For each dimension, the indices that hold a wrong element.
 
   void add(const Tensor& output, const Element& element, bool is_stale);
   void merge(const Misfits& other);
+
+ private:
+  int64_t last_row_ = -1;
+  Interval stretch_gain_;
 };
 
 }  // namespace opdiff

@@ -56,6 +56,8 @@ double constant_gain(const std::vector<Sample>& samples) {
 }  // namespace
 
 bool Survey::rules_out(const Survey& looser) const {
+  // tf32, and float16 that flushes denormals, match the imitation except where a tiny operand or a tie comes in.
+  if (arithmetic == Arithmetic::float16_operands && looser.arithmetic == Arithmetic::float16_products) return false;
   constexpr int64_t fewest_for_statistics = 32;
   // A tiny output needs stronger evidence: most elements nearer than noise brings one in a thousand.
   if (count < fewest_for_statistics)

@@ -40,8 +40,9 @@ class alignas(64) TallySink final : public Sink {
     const auto [flat, actual, expected, tolerance] = element;
     const Tensor& output = op_->output;
     const bool overflows = std::isinf(expected) || std::abs(expected) + tolerance > output.type->largest;
-    if (std::isinf(actual) && overflows && std::signbit(actual) == std::signbit(expected) && !std::isnan(expected)) {
-      if (actual > 0) tally.unrepresentable.add(output, element, is_stale);  // Masks and log(0) make -Inf on purpose.
+    if (actual == -INFINITY && overflows && expected < 0) return;  // Masks and log(0) make it on purpose.
+    if (!std::isfinite(actual) && overflows && expected != -INFINITY) {
+      tally.unrepresentable.add(output, element, is_stale);
     } else if (std::isinf(expected)) {
       tally.misfits.add(output, {flat, actual, expected, 0}, is_stale);
     } else if (std::isnan(expected) || !std::isfinite(tolerance)) {

@@ -1,0 +1,56 @@
+import functools
+import json
+import os
+import subprocess
+from dataclasses import dataclass
+
+import pytest
+
+from tools.models import fetch_trained, generate
+from tools.paths import MODELS, OPDIFF, faulty_environment
+
+
+@dataclass
+class Outcome:
+    status: int
+    text: str
+    errors: str
+    report: dict | None = None
+
+
+@pytest.fixture(scope="session")
+def opdiff():
+    def run(*arguments, faults=None, environment=None):
+        variables = os.environ | (environment or {}) | ({} if faults is None else faulty_environment(faults))
+        result = subprocess.run([OPDIFF, *map(str, arguments)], env=variables, capture_output=True, text=True)
+        return Outcome(result.returncode, result.stdout, result.stderr)
+
+    return run
+
+
+@pytest.fixture
+def check(opdiff, tmp_path):
+    def run(*arguments, **keywords):
+        report = tmp_path / "report.json"
+        report.unlink(missing_ok=True)
+        outcome = opdiff("check", *arguments, "--json", report, **keywords)
+        outcome.report = json.loads(report.read_text()) if report.exists() else None
+        return outcome
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def model(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("models")
+
+    @functools.cache
+    def make(architecture="llama", weight_type="f16"):
+        return generate(architecture, folder / f"{architecture}-{weight_type}.gguf", weight_type)
+
+    return make
+
+
+@pytest.fixture(scope="session")
+def trained():
+    return {path.stem.removeprefix("smollm2-"): path for path in fetch_trained(MODELS)}
