@@ -85,6 +85,9 @@ void declare_check(CLI::App& check, CheckOptions& options) {
   check.add_option("--timeout", options.timeout_seconds, "Seconds after which one op counts as hung")
       ->check(CLI::Range(0.001, 1e6))
       ->capture_default_str();
+  check.add_flag_callback(
+      "--exhaustive", [&options] { options.request.depth = Depth::exhaustive; },
+      "Compute every element of every product, with no checksums");
   check.add_flag("-v,--verbose", options.verbose, "With --against, list the drift of every tensor");
   declare_input(check, options);
   declare_llama_options(check, options.request.job);

@@ -54,7 +54,7 @@ void check_device(const CheckRequest& request, const std::string& device, Result
       throw load_error(second_job, stop);
     }
   }
-  RunCheck(*run, results, summary, listener).check(second ? &*second : nullptr);
+  RunCheck(*run, request.depth, results, summary, listener).check(second ? &*second : nullptr);
 
   if (!summary.ops_by_backend.contains(loaded.device.name)) {
     const char* hint = loaded.device.kind == "accelerator" ? "it takes only large products, so try a longer prompt"

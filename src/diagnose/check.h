@@ -11,6 +11,7 @@ struct CheckRequest {
   LlamaJob job;                      // Its device is set for each run.
   std::vector<std::string> devices;  // Empty means all.
   std::string against;
+  Depth depth = Depth::screened;
   std::chrono::milliseconds timeout{};
 };
 

@@ -11,8 +11,8 @@ namespace opdiff {
 
 using enum Judgement::Outcome;
 
-RunCheck::RunCheck(LlamaRun& run, Results& results, DeviceRun& summary, const ProgressListener& listener)
-    : run_(run), results_(results), summary_(summary), listener_(listener) {}
+RunCheck::RunCheck(LlamaRun& run, Depth depth, Results& results, DeviceRun& summary, const ProgressListener& listener)
+    : run_(run), results_(results), summary_(summary), listener_(listener), judge_(depth) {}
 
 void RunCheck::check(SecondRun* second) try {
   Progress progress{.device = summary_.device.name, .decode_steps = summary_.decode_steps};

@@ -22,7 +22,7 @@ using ProgressListener = std::function<void(const Progress&)>;
 // Judges every op of one run, to its end or its crash, and adds what it finds to the results.
 class RunCheck {
  public:
-  RunCheck(LlamaRun& run, Results& results, DeviceRun& summary, const ProgressListener& listener);
+  RunCheck(LlamaRun& run, Depth depth, Results& results, DeviceRun& summary, const ProgressListener& listener);
 
   // `second` may be null.
   void check(SecondRun* second);

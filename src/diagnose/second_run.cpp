@@ -76,9 +76,11 @@ void SecondRun::record(const Op& op, const Tensor& baseline, std::string_view lo
   const auto [place, is_new] = entries_.try_emplace(key, drift_.tensors.size());
   if (is_new) {
     drift_.tensors.push_back(entry);
-  } else if (nmse > drift_.tensors[place->second].nmse) {
-    drift_.tensors[place->second] = entry;
+    return;
   }
+  // A step at which the op itself was not right tells more than any at which it was.
+  const auto interest = [](const TensorDrift& t) { return std::pair(t.local_verdict != "right", t.nmse); };
+  if (TensorDrift& kept = drift_.tensors[place->second]; interest(entry) > interest(kept)) kept = entry;
 }
 
 void SecondRun::follow(const LlamaRun::StepEnds& end, int32_t next_token) {

@@ -14,13 +14,13 @@ struct Attempt {
   Tally tally;
 };
 
-Attempt attempt_whole(const Op& op, const Rule& rule, Arithmetic arithmetic) {
+Attempt attempt_whole(const Op& op, const Rule& rule, Arithmetic arithmetic, Depth depth) {
   const Work work = rule.plan(op, arithmetic);
-  return {arithmetic, tally(op, work, {0, work.parts})};
+  return {arithmetic, tally(op, work, {0, work.parts}, depth)};
 }
 
 // The tightest believable arithmetic that fits the parts, or else the one that explains most of them.
-Attempt search(const Op& op, const Rule& rule, std::optional<Parts> only) {
+Attempt search(const Op& op, const Rule& rule, std::optional<Parts> only, Depth depth) {
   std::vector<Survey> surveys;
   std::optional<Survey> nearest;
   Parts parts;
@@ -34,7 +34,7 @@ Attempt search(const Op& op, const Rule& rule, std::optional<Parts> only) {
     surveys.push_back(sample);
     if (!is_believable) continue;
     if (sample.may_fit) {
-      Tally result = tally(op, work, parts);
+      Tally result = tally(op, work, parts, depth);
       if (result.fits()) return {arithmetic, std::move(result)};
     }
     const bool is_clearly_nearer =
@@ -42,17 +42,17 @@ Attempt search(const Op& op, const Rule& rule, std::optional<Parts> only) {
         (sample.outside <= nearest->outside && sample.median_error * 2 < nearest->median_error);
     if (is_clearly_nearer) nearest = sample;
   }
-  return {nearest->arithmetic, tally(op, rule.plan(op, nearest->arithmetic), parts)};
+  return {nearest->arithmetic, tally(op, rule.plan(op, nearest->arithmetic), parts, Depth::exhaustive)};
 }
 
 // Succeeds if each group of parts fits an arithmetic of its own.
-std::optional<Attempt> search_by_group(const Op& op, const Rule& rule) {
+std::optional<Attempt> search_by_group(const Op& op, const Rule& rule, Depth depth) {
   const std::vector<int64_t> ends = rule.plan(op, rule.allowed.front()).group_ends;
   if (ends.size() < 2) return std::nullopt;
   Attempt total{rule.allowed.front(), {}};
   int64_t begin = 0;
   for (const int64_t end : ends) {
-    const Attempt group = search(op, rule, Parts{std::exchange(begin, end), end});
+    const Attempt group = search(op, rule, Parts{std::exchange(begin, end), end}, depth);
     if (!group.tally.fits()) return std::nullopt;
     total.arithmetic = std::max(total.arithmetic, group.arithmetic);
     total.tally.merge(group.tally);
@@ -113,16 +113,16 @@ Judgement Judge::judge(const Op& op, const Rule& rule) {
     return {Judgement::Outcome::not_judged, {}, "ggml cannot decode one of its types"};
   }
   try {
-    if (rule.allowed.size() == 1) return conclude(op, rule, attempt_whole(op, rule, rule.allowed.front()));
+    if (rule.allowed.size() == 1) return conclude(op, rule, attempt_whole(op, rule, rule.allowed.front(), depth_));
     const std::string key = pattern(op);
     if (const auto known = fitted_.find(key); known != fitted_.end()) {
-      Attempt attempt = attempt_whole(op, rule, known->second);
+      Attempt attempt = attempt_whole(op, rule, known->second, depth_);
       if (attempt.tally.fits()) return conclude(op, rule, std::move(attempt));
     }
-    Attempt attempt = search(op, rule, std::nullopt);
+    Attempt attempt = search(op, rule, std::nullopt, depth_);
     if (attempt.tally.fits()) {
       fitted_.try_emplace(key, attempt.arithmetic);
-    } else if (std::optional<Attempt> grouped = search_by_group(op, rule)) {
+    } else if (std::optional<Attempt> grouped = search_by_group(op, rule, depth_)) {
       attempt = std::move(*grouped);
     }
     return conclude(op, rule, std::move(attempt));

@@ -28,9 +28,12 @@ struct Judgement {
 // Decides whether any arithmetic that an op may use explains its output.
 class Judge {
  public:
+  explicit Judge(Depth depth = Depth::screened) : depth_(depth) {}
+
   Judgement judge(const Op& op, const Rule& rule);
 
  private:
+  Depth depth_;
   // Layers repeat, so the arithmetic that fitted an op's pattern before is tried first.
   std::unordered_map<std::string, Arithmetic> fitted_;
 };

@@ -10,7 +10,14 @@ namespace {
 
 class alignas(64) TallySink final : public Sink {
  public:
-  explicit TallySink(const Op& op) : op_(&op) {}
+  TallySink(const Op& op, Depth depth) : op_(&op), depth_(depth) {}
+
+  const Tensor* output_to_screen() const override { return depth_ == Depth::screened ? &op_->output : nullptr; }
+
+  void vouch(int64_t count) override {
+    tally.seen += count;
+    tally.telling += count;
+  }
 
   void put(const Expected& expected) override {
     comparison_.compare(op_->output, expected);
@@ -56,6 +63,7 @@ class alignas(64) TallySink final : public Sink {
   }
 
   const Op* op_;
+  Depth depth_;
   Comparison comparison_;
   std::vector<double> before_;
 };
@@ -71,8 +79,8 @@ void Tally::merge(const Tally& other) {
   unrepresentable.merge(other.unrepresentable);
 }
 
-Tally tally(const Op& op, const Work& work, Parts parts) {
-  std::vector<TallySink> sinks(worker_count(), TallySink(op));
+Tally tally(const Op& op, const Work& work, Parts parts, Depth depth) {
+  std::vector<TallySink> sinks(worker_count(), TallySink(op, depth));
   parallel_for(parts.end - parts.begin, [&](int64_t task, int worker) { work.run(parts.begin + task, sinks[worker]); });
   Tally total;
   NoiseTests noise_tests;

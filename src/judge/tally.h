@@ -15,6 +15,9 @@ struct Parts {
   int64_t end = 0;
 };
 
+// Whether a kernel may clear elements with a checksum instead of computing each.
+enum class Depth { screened, exhaustive };
+
 // How an op's output stands against one arithmetic.
 struct Tally {
   int64_t seen = 0;
@@ -29,6 +32,6 @@ struct Tally {
   void merge(const Tally& other);
 };
 
-Tally tally(const Op& op, const Work& work, Parts parts);
+Tally tally(const Op& op, const Work& work, Parts parts, Depth depth);
 
 }  // namespace opdiff

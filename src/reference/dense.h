@@ -16,6 +16,12 @@ struct Matrix {
 // out[n * a.rows + m] = dot(row m of a, row n of b). Each product is exact and the sums are float64.
 void dot_rows(const Matrix& a, const Matrix& b, double* out);
 
+// The same in float32, for budgets and screens.
+void rough_dot_rows(const Matrix& a, const Matrix& b, double* out);
+
+// out = the sum of factors[m] * row m, in float32.
+void combine_rows(const Matrix& rows, const float* factors, float* out);
+
 struct Magnitude {
   double norm = 0;
   double largest = 0;

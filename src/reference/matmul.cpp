@@ -5,6 +5,7 @@
 #include <numeric>
 
 #include "base/parallel.h"
+#include "reference/checksum.h"
 #include "reference/product.h"
 
 namespace opdiff {
@@ -38,10 +39,23 @@ Work grouped_product(const Tensor& weights, const Tensor& activations, Arithmeti
     const Operand tile = Operand::weights(
         *weights.type, std::min(weight_rows_per_part, width - top), length, arithmetic,
         [&](int64_t row, std::span<float> values) { weights.read({0, top + row, group.i2, group.i3}, values); });
-    for (int64_t first = group.begin; first < group.end; first += activation_rows_per_pass) {
-      const int64_t count = std::min(activation_rows_per_pass, group.end - first);
-      const Products products(tile, *rounded, first, count);
-      for (int64_t n = 0; n < count; ++n) sink.put(products.line(n, output_rows[first + n] * width + top));
+    const auto destination = [&](int64_t place) { return output_rows[place] * width + top; };
+    // Statistical tests need every element's error.
+    const Tensor* output = traits(arithmetic).statistical ? nullptr : sink.output_to_screen();
+    std::vector<bool> is_right(group.end - group.begin);
+    if (output != nullptr && output->size() == width * std::ssize(output_rows)) {
+      Checksum checksum(tile, *rounded, group.begin, group.end - group.begin, part);
+      for (int64_t place = group.begin; place < group.end; ++place) {
+        is_right[place - group.begin] = checksum.clears(place, *output, destination(place));
+      }
+      sink.vouch(tile.rows() * std::ranges::count(is_right, true));
+    }
+    for (int64_t first = group.begin, end = first; first < group.end; first = std::max(end, first + 1)) {
+      const int64_t limit = std::min(first + activation_rows_per_pass, group.end);
+      for (end = first; end < limit && !is_right[end - group.begin];) ++end;
+      if (end == first) continue;
+      const Products products(tile, *rounded, first, end - first);
+      for (int64_t place = first; place < end; ++place) sink.put(products.line(place - first, destination(place)));
     }
   };
   return {parts, std::move(run), product_gain_allowance};

@@ -39,6 +39,11 @@ bool suits_weights(Arithmetic arithmetic, const Type& weights, int64_t length) {
   }
 }
 
+// No partial sum exceeds the product of the two rows' norms, and K roundings of that size add up to the root of K.
+double Operand::RowFacts::error_per_weight_norm() const {
+  return float32_roundoff * (8 + std::sqrt(static_cast<double>(nonzero))) * size.norm;
+}
+
 Operand::Operand(int64_t rows, int64_t length, Arithmetic arithmetic)
     : length_(length),
       arithmetic_(arithmetic),
@@ -110,8 +115,8 @@ Products::Products(const Operand& weights, const Operand& activations, int64_t f
   dot_rows({weights.values_.get(), width, length}, {&activations.values_[first * length], count, length}, value.data());
   if (weights.size_squares_) {
     noise.resize(value.size());
-    dot_rows({weights.size_squares_.get(), width, length}, {&activations.size_squares_[first * length], count, length},
-             noise.data());
+    rough_dot_rows({weights.size_squares_.get(), width, length},
+                   {&activations.size_squares_[first * length], count, length}, noise.data());
   }
   for (int64_t n = 0; n < count; ++n) {
     add_float32_error(weights, activations.facts_[first + n], n * width);
@@ -119,11 +124,10 @@ Products::Products(const Operand& weights, const Operand& activations, int64_t f
   }
 }
 
-// No partial sum exceeds the product of the two rows' norms, and K roundings of that size add up to its root.
 // Partial sums near the result also meet biased rounding: matrix units truncate, and equal terms round alike.
 void Products::add_float32_error(const Operand& weights, const Operand::RowFacts& x, int64_t at) {
   const auto terms = static_cast<double>(x.nonzero);
-  const double per_norm = float32_roundoff * (8 + std::sqrt(terms)) * x.size.norm;
+  const double per_norm = x.error_per_weight_norm();
   const double per_result = float32_roundoff * (3 * std::sqrt(terms) + terms / 8);
   const double flushed_terms = terms * types::f32.smallest_normal;
   for (int64_t m = 0; m < width; ++m) {

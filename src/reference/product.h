@@ -32,6 +32,7 @@ class Operand {
 
  private:
   friend struct Products;
+  friend class Checksum;
 
   struct RowFacts {
     Magnitude size;
@@ -41,6 +42,8 @@ class Operand {
     int64_t nonzero = 0;
     int64_t swamped = 0;  // Probabilities too small to move a float16 sum, and their total.
     double swamped_mass = 0;
+
+    double error_per_weight_norm() const;
   };
 
   Operand(int64_t rows, int64_t length, Arithmetic arithmetic);

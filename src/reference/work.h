@@ -32,6 +32,11 @@ class Sink {
  public:
   virtual ~Sink() = default;
   virtual void put(const Expected& expected) = 0;
+
+  // Verifying can be cheaper than computing. If this returns the op's output, a kernel may test that directly, and
+  // call `vouch` in place of `put` for elements that it has found right.
+  virtual const Tensor* output_to_screen() const { return nullptr; }
+  virtual void vouch(int64_t /*count*/) {}
 };
 
 // Together the parts put every output element once. Every arithmetic of an op divides it in the same way.

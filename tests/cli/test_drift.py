@@ -34,7 +34,7 @@ def test_drift_starts_at_the_bug_and_spreads_to_innocent_ops(check, model):
 
 
 def test_a_nan_is_infinite_drift(check, model):
-    drift = drift_of(check(model(), "--device", "Faulty0", "--against", "CPU", faults="swiglu-nan"))
+    drift = drift_of(check(model("gpt-oss"), "--device", "Faulty0", "--against", "CPU", faults="swiglu-nan"))
     assert drift["tensors"][-1]["nmse"] == "inf"
     assert drift["logits"][0]["kl_divergence"] == "nan"
 

@@ -61,6 +61,10 @@ def test_the_worst_element_has_its_expected_value(plant):
     assert 0 < worst["tolerance"] < abs(worst["actual"] - worst["expected"])
 
 
+def test_checksums_change_no_report(plant):
+    assert plant("matmul-one-element").report == plant("matmul-one-element", "--exhaustive").report
+
+
 def test_checking_goes_on_and_repeats_fold(check, model):
     report = check(model(), "--device", "Faulty0", faults="swiglu-swapped,rope-base").report
     assert [(f["ops"][0]["op"], f["occurrences"]) for f in report["findings"]] == [("ROPE", 16), ("GLU", 8)]

@@ -6,6 +6,7 @@
 #include <bit>
 #include <cmath>
 #include <random>
+#include <utility>
 
 #include "judge/judge.h"
 #include "reference/ggml/rules.h"
@@ -127,6 +128,22 @@ TEST(ProductVerdict, CoarseArithmeticDoesNotExcuseAPreciseKernel) {
   EXPECT_EQ(judgement.outcome, wrong);
   EXPECT_EQ(judgement.misfits.count, 1);
   EXPECT_EQ(judgement.misfits.worst.flat, 1000);
+}
+
+TEST(ProductVerdict, ChecksumsMissNoElementThatIsTwoTolerancesOff) {
+  Product product("q8_0", 1024, sequential(same, same));
+  Judge judge;
+  const Rule& rule = *find_ggml_rule(product.op);
+  ASSERT_EQ(judge.judge(product.op, rule).outcome, right);  // From now on it screens first.
+  std::mt19937 random(1);
+  for (int trial = 0; trial < 40; ++trial) {
+    float& element = product.result[random() % product.result.size()];
+    const float honest = std::exchange(element, 1e6F);
+    const Element worst = judge.judge(product.op, rule).misfits.worst;
+    element = static_cast<float>(worst.expected + (trial % 2 == 0 ? 2 : -2) * worst.tolerance);
+    EXPECT_EQ(judge.judge(product.op, rule).outcome, wrong);
+    element = honest;
+  }
 }
 
 TEST(ProductVerdict, ZerosNeverPass) {
