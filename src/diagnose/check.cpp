@@ -3,6 +3,7 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "reference/ggml/rules.h"
 
 namespace opdiff {
 namespace {
@@ -10,6 +11,7 @@ namespace {
 LlamaJob job_on(const CheckRequest& request, const std::string& device) {
   LlamaJob job = request.job;
   job.device = device;
+  for (const Rule& rule : ggml_rules()) job.known_ops.insert(rule.full_name());
   return job;
 }
 

@@ -48,20 +48,14 @@ Judgement RunCheck::judge(const LlamaRun::OpRan& ran) {
   const Op& op = ran.op;
   if (!ran.unreadable.empty()) return {not_judged, {}, ran.unreadable};
   const Rule* rule = find_ggml_rule(op);
-  Judgement judgement =
-      rule != nullptr ? judge_.judge(op, *rule) : Judgement{no_reference, {}, "it has no reference kernel"};
-  const bool follows_a_fault = summary_.right < summary_.judged;
-  if (judgement.outcome == unrepresentable && follows_a_fault) {
+  if (rule == nullptr) {
+    return ran.on_cpu ? judge_against_cpu(op, ran.on_cpu) : Judgement{not_judged, {}, "it has no reference kernel"};
+  }
+  Judgement judgement = judge_.judge(op, *rule);
+  if (judgement.outcome == unrepresentable && summary_.right < summary_.judged) {
     return {not_judged, {}, "it overflows on values that come after an earlier fault"};
   }
-  // After a fault, a kernel that refuses has probably met a wrong index, which would stop the CPU backend too.
-  const bool may_be_poisoned = rule != nullptr && follows_a_fault;
-  if (judgement.outcome != no_reference || op.backend == "CPU" || may_be_poisoned) return judgement;
-
-  is_on_cpu_for_comparison_ = true;
-  const Tensor cpu_output = run_.run_on_cpu();
-  is_on_cpu_for_comparison_ = false;
-  return cpu_output ? judge_against_cpu(op, cpu_output) : judgement;
+  return judgement;
 }
 
 std::string_view RunCheck::count(const Op& op, const Judgement& judgement) {
@@ -69,7 +63,7 @@ std::string_view RunCheck::count(const Op& op, const Judgement& judgement) {
   last_op_ = op_name + " " + op.name;
   ++summary_.ops;
   ++summary_.ops_by_backend[op.backend];
-  if (judgement.outcome == not_judged || judgement.outcome == no_reference) {
+  if (judgement.outcome == not_judged) {
     auto gap = std::ranges::find_if(summary_.gaps, [&](const Gap& known) {
       return known.backend == op.backend && known.op == op_name && known.reason == judgement.reason;
     });
@@ -89,9 +83,8 @@ std::string_view RunCheck::count(const Op& op, const Judgement& judgement) {
 
 void RunCheck::count_stop(const EngineStopped& stop) {
   const std::string& device = summary_.device.name;
-  if (is_on_cpu_for_comparison_ || stop.cause == EngineStopped::Cause::killed) {
-    const char* when = is_on_cpu_for_comparison_ ? ", as the CPU backend ran an op for comparison: " : ": ";
-    results_.unchecked.push_back(device + " did not finish" + when + stop.what());
+  if (stop.cause == EngineStopped::Cause::killed) {
+    results_.unchecked.push_back(device + " did not finish: " + stop.what());
     return;
   }
   const FaultKind kind = stop.cause == EngineStopped::Cause::hang ? FaultKind::hang : FaultKind::crash;

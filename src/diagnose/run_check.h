@@ -38,7 +38,6 @@ class RunCheck {
   const ProgressListener& listener_;
   Judge judge_;
   std::string last_op_;
-  bool is_on_cpu_for_comparison_ = false;
 };
 
 }  // namespace opdiff

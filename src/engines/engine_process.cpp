@@ -76,7 +76,11 @@ records::Record EngineProcess::receive() {
     std::optional<records::Record> record = channel_.receive();
     if (!record) throw explain_exit();
     if (const auto* refusal = std::get_if<records::Refusal>(&*record)) throw Error(refusal->message);
-    if (!std::holds_alternative<records::Alive>(*record)) return std::move(*record);
+    if (std::holds_alternative<records::WindowFull>(*record)) {
+      send(records::Reply{});
+    } else if (!std::holds_alternative<records::Alive>(*record)) {
+      return std::move(*record);
+    }
   }
 }
 

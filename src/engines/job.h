@@ -1,6 +1,7 @@
 #pragma once
 
 #include <cstdint>
+#include <set>
 #include <string>
 #include <vector>
 
@@ -22,6 +23,8 @@ struct LlamaJob {
   int micro_batch = -1;
   int threads = -1;
   int gpu_layers = -1;
+  // By full name. Any other op that runs off the CPU is run there too, on the same inputs.
+  std::set<std::string> known_ops;
 };
 
 struct Device {

@@ -39,14 +39,15 @@ LlamaRun::Event LlamaRun::next() {
   Op& op = running_.emplace(Op{begun.op, begun.variant, begun.name, begun.backend, step_, begun.params});
   for (size_t i = 0; i < begun.inputs.size(); ++i) op.inputs.at(i) = locate(begun.inputs[i]);
   op.output = op.output_before = locate(begun.output_before);
-  op.output = locate(std::get<records::OpEnds>(engine_.receive()).output);
-  reply_.emplace();
-  return OpRan{*std::exchange(running_, std::nullopt), std::move(begun.identity), std::move(begun.unreadable)};
-}
-
-Tensor LlamaRun::run_on_cpu() {
-  engine_.send(records::Reply{.run_on_cpu = true});
-  return locate(std::get<records::OpEnds>(engine_.receive()).output);
+  const auto ended = std::get<records::OpEnds>(engine_.receive());
+  op.output = locate(ended.output);
+  OpRan ran{*std::exchange(running_, std::nullopt), std::move(begun.identity), std::move(begun.unreadable)};
+  try {
+    if (ended.cpu_result_follows) ran.on_cpu = locate(std::get<records::OpEnds>(engine_.receive()).output);
+  } catch (const EngineStopped& stop) {  // Not the fault of the device under test.
+    throw Error("the CPU backend stopped in " + ran.op.op + ", which it ran for comparison: " + stop.what());
+  }
+  return ran;
 }
 
 Tensor LlamaRun::locate(const records::Placed& placed) const {

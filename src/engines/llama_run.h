@@ -10,14 +10,15 @@ Devices list_devices();
 // A GGUF model running in an engine, read one event at a time.
 //
 // The constructor returns once the model is loaded. Each step then gives, for each of its graphs, a GraphBegins and
-// that graph's ops, and then a StepEnds. The engine stands still between calls, and an event's tensors are valid until
-// the next call of `next`. Any call can throw EngineStopped or Error.
+// that graph's ops, and then a StepEnds. An event's tensors are valid until the next call of `next`.
+// Any call can throw EngineStopped or Error.
 class LlamaRun {
  public:
   struct OpRan {
     Op op;
     std::string identity;    // The same for this op in another device's run of the same step.
     std::string unreadable;  // Why an input is missing, if one is.
+    Tensor on_cpu;           // The CPU backend's result for the same inputs, if the op is not a known one.
   };
   struct StepEnds {
     Tensor logits;  // Absent for a model that predicts no tokens.
@@ -29,8 +30,6 @@ class LlamaRun {
   const records::Loaded& loaded() const { return loaded_; }
   Event next();
 
-  // After an OpRan: the CPU backend's result for the same inputs, or an absent tensor if it cannot run the op.
-  Tensor run_on_cpu();
   // After a StepEnds.
   void choose_token(int32_t token) { reply_ = records::Reply{.next_token = token}; }
 

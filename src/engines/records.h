@@ -1,8 +1,8 @@
 // What passes between opdiff and an engine.
 //
 // The engine is a child process, since backends abort and drivers hang. Small records travel on a socket. Tensor bytes
-// do not: they lie in shared memory, which each op reuses, or in the model's files. So the engine waits for a Reply
-// after each OpEnds and each Logits, and memory follows the largest op.
+// do not: they lie in shared memory or in the model's files. The engine runs ahead of the judge until it has filled
+// a fixed window of that memory, and then waits to reuse it, so memory follows the largest op.
 #pragma once
 
 #include <variant>
@@ -25,10 +25,12 @@ struct Placed {
 
 struct ListDevices {};
 
+// Answers WindowFull and Logits: all tensors before them have been read.
 struct Reply {
-  bool run_on_cpu = false;  // Asks for another OpEnds, with the CPU backend's result for the same inputs.
   int32_t next_token = 0;
 };
+
+struct WindowFull {};
 
 // Loading is going on.
 struct Alive {};
@@ -62,6 +64,7 @@ struct OpBegins {
 
 struct OpEnds {
   Placed output;
+  bool cpu_result_follows = false;  // As one more OpEnds, whose output is absent if the CPU cannot run the op.
 };
 
 // Ends a step. Absent for a model that predicts no tokens.
@@ -71,8 +74,8 @@ struct Logits {
 
 struct Finished {};
 
-using Record = std::variant<LlamaJob, ListDevices, Reply, Devices, Alive, Refusal, Loaded, GraphBegins, OpBegins,
-                            OpEnds, Logits, Finished>;
+using Record = std::variant<LlamaJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded, GraphBegins,
+                            OpBegins, OpEnds, Logits, Finished>;
 
 std::vector<uint8_t> encode(const Record& record);
 Record decode(const std::vector<uint8_t>& bytes);

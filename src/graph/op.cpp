@@ -2,7 +2,9 @@
 
 namespace opdiff {
 
-std::string full_op_name(const Op& op) { return op.variant.empty() ? op.op : op.op + " " + op.variant; }
+std::string full_op_name(std::string_view op, std::string_view variant) {
+  return std::string(op).append(variant.empty() ? "" : " ").append(variant);
+}
 
 std::string signature(const Op& op) {
   std::string text;

@@ -25,7 +25,8 @@ struct Op {
 };
 
 // "MUL_MAT", "UNARY SILU"
-std::string full_op_name(const Op& op);
+std::string full_op_name(std::string_view op, std::string_view variant);
+inline std::string full_op_name(const Op& op) { return full_op_name(op.op, op.variant); }
 
 // "q4_K[1536,576], f32[1536,40] -> f32[576,40]"
 std::string signature(const Op& op);

@@ -127,7 +127,7 @@ Judgement Judge::judge(const Op& op, const Rule& rule) {
     }
     return conclude(op, rule, std::move(attempt));
   } catch (const NoReference& error) {
-    return {Judgement::Outcome::no_reference, {}, error.what()};
+    return {Judgement::Outcome::not_judged, {}, error.what()};
   }
 }
 

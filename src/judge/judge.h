@@ -15,7 +15,7 @@ struct Judgement {
     wrong,
     unrepresentable,  // It made NaN or +Inf from finite inputs, as exact arithmetic would in the output type.
     not_judged,
-    no_reference,  // Not judged, but another backend's result could stand in for the reference.
+
   };
 
   Outcome outcome = Outcome::right;

@@ -17,6 +17,8 @@ struct Rule {
   std::vector<Arithmetic> allowed;  // Tightest first.
   // Returns empty Work where an arithmetic does not apply to this op's types or parameters. The first always applies.
   std::function<Work(const Op&, Arithmetic)> plan;
+
+  std::string full_name() const { return full_op_name(op, variant); }
 };
 
 using Rules = std::vector<Rule>;

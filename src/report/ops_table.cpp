@@ -28,8 +28,7 @@ std::string ops_table() {
   out.add("|---|---|");
   std::map<std::vector<Arithmetic>, std::vector<std::string>> ops_by_allowed;
   for (const Rule& rule : ggml_rules()) {
-    ops_by_allowed[rule.allowed].push_back(
-        full_op_name({.op = std::string(rule.op), .variant = std::string(rule.variant)}));
+    ops_by_allowed[rule.allowed].push_back(rule.full_name());
   }
   for (auto& [allowed, ops] : ops_by_allowed) {
     std::vector<std::string> names;

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <cmath>
 
+#include "graph/op.h"
 #include "report/drift_lines.h"
 #include "report/lines.h"
 
@@ -10,7 +11,7 @@ namespace opdiff {
 namespace {
 
 std::string headline(const Finding& f) {
-  const std::string op = f.variant.empty() ? f.op : f.op + " " + f.variant;
+  const std::string op = full_op_name(f.op, f.variant);
   if (!f.is_backends_fault)
     return std::format("{} overflows or is undefined on the model's values, on {}", op, f.backend);
   switch (f.kind) {

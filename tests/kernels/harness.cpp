@@ -117,7 +117,7 @@ Property::Property(std::string_view op, Generator generator, std::string_view su
 
 TEST(Rules, EachHasAPropertyTest) {
   for (const Rule& rule : ggml_rules()) {
-    const std::string name = full_op_name({.op = std::string(rule.op), .variant = std::string(rule.variant)});
+    const std::string name = rule.full_name();
     EXPECT_TRUE(covered_ops().contains(name)) << name;
   }
 }

@@ -54,8 +54,8 @@ TEST(Rows, ScatterChecksEveryRowAndIndex) {
   EXPECT_EQ(set_rows({1, 1}, {1, 10, 3}), right);
   EXPECT_EQ(set_rows({1, 1}, {1, 20, 3}), right);
   EXPECT_EQ(set_rows({1, 1}, {1, 2, 3}), wrong);
-  EXPECT_EQ(set_rows({0, 3}, {10, 2, 3}), no_reference);
-  EXPECT_EQ(set_rows({0, -1}, {10, 2, 3}), no_reference);
+  EXPECT_EQ(set_rows({0, 3}, {10, 2, 3}), not_judged);
+  EXPECT_EQ(set_rows({0, -1}, {10, 2, 3}), not_judged);
 }
 
 struct Formula {

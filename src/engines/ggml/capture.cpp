@@ -13,6 +13,8 @@ namespace {
 
 using records::Placed;
 
+constexpr int64_t window_bytes = 32 << 20;
+
 // Backends reorder nodes and names repeat, so a node is known by its name, its shape and its sources' names.
 std::string likeness(const ggml_tensor& node) {
   std::string text = std::string(ggml_op_desc(&node)) + " " + node.name + " " + describe(view_of(node, nullptr));
@@ -57,7 +59,10 @@ void Capture::begin_op(ggml_tensor& node) {
   ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
   const Op op = op_of(node);
   begun_ = {op.op, op.variant, op.name, ggml_backend_name(backend), identities_[&node], op.params};
-  used_ = 0;
+  if (used_ > window_bytes) {
+    channel_.send(records::WindowFull{});
+    wait_until_read();
+  }
   begun_.output_before = copy_out(node);
   for (int i = 0; i < GGML_MAX_SRC; ++i) {
     const ggml_tensor* input = input_of(node, i);
@@ -78,9 +83,11 @@ void Capture::begin_op(ggml_tensor& node) {
 }
 
 void Capture::end_op(const ggml_tensor& node) {
-  channel_.send(records::OpEnds{copy_out(node)});
+  const bool needs_cpu =
+      begun_.backend != "CPU" && begun_.unreadable.empty() && !known_ops_.contains(full_op_name(op_of(node)));
+  channel_.send(records::OpEnds{copy_out(node), needs_cpu});
   is_inside_op_ = false;
-  while (await_reply().run_on_cpu) channel_.send(records::OpEnds{run_on_cpu(node)});
+  if (needs_cpu) channel_.send(records::OpEnds{run_on_cpu(node)});
 }
 
 Placed Capture::run_on_cpu(const ggml_tensor& node) {
@@ -94,7 +101,6 @@ Placed Capture::run_on_cpu(const ggml_tensor& node) {
 }
 
 int32_t Capture::end_step(std::span<const float> logits) {
-  used_ = 0;
   Placed values;
   if (!logits.empty()) {
     const Tensor view = Tensor::packed(types::f32, {std::ssize(logits), 1, 1, 1}, nullptr);
@@ -103,7 +109,7 @@ int32_t Capture::end_step(std::span<const float> logits) {
   }
   channel_.send(records::Logits{values});
   ++step_;
-  return await_reply().next_token;
+  return wait_until_read().next_token;
 }
 
 Placed Capture::copy_out(const ggml_tensor& tensor) {
@@ -125,7 +131,8 @@ std::byte* Capture::address(const Placed& placed) const {
   return home.bytes().data() + placed.offset;
 }
 
-records::Reply Capture::await_reply() {
+records::Reply Capture::wait_until_read() {
+  used_ = 0;
   const std::optional<records::Record> record = channel_.receive();
   if (!record) std::_Exit(EXIT_FAILURE);  // opdiff has gone.
   return std::get<records::Reply>(*record);

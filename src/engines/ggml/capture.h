@@ -14,8 +14,9 @@ namespace opdiff {
 // The engine's side of the stream: watches a scheduler run a graph, one node at a time, and sends the records.
 class Capture {
  public:
-  Capture(Channel& channel, Mapping shared_memory, const std::vector<GgufFile>& files)
-      : channel_(channel), shared_memory_(std::move(shared_memory)), files_(files) {}
+  Capture(Channel& channel, Mapping shared_memory, const std::vector<GgufFile>& files,
+          const std::set<std::string>& known_ops)
+      : channel_(channel), shared_memory_(std::move(shared_memory)), files_(files), known_ops_(known_ops) {}
 
   // Call before the scheduler computes the graph.
   void watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph);
@@ -30,11 +31,12 @@ class Capture {
   records::Placed copy_out(const ggml_tensor& tensor);
   int64_t allocate(size_t bytes);
   std::byte* address(const records::Placed& placed) const;
-  records::Reply await_reply();
+  records::Reply wait_until_read();
 
   Channel& channel_;
   Mapping shared_memory_;
   const std::vector<GgufFile>& files_;
+  const std::set<std::string>& known_ops_;
   ggml_backend_sched_t scheduler_ = nullptr;
   std::unordered_map<const ggml_tensor*, std::string> identities_;
   records::OpBegins begun_;

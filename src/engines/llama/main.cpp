@@ -21,7 +21,7 @@ Capture* active_capture = nullptr;
 
 void run_job(const LlamaJob& job, Channel& channel, const Mapping& shared_memory) {
   Session session(job, channel);
-  Capture capture(channel, shared_memory, session.files());
+  Capture capture(channel, shared_memory, session.files(), job.known_ops);
   const records::Loaded loaded = session.description();
   channel.send(loaded);
   active_capture = &capture;
