@@ -13,6 +13,7 @@ dependencies:
   - cli11=2.7.2
   - nlohmann_json=3.12.0
   - reproc-cpp=14.2.8.post0
+  - xxhash=0.8.3
   # Build and test
   - cxx-compiler=2.0.0
   - cmake=4.4.4

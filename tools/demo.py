@@ -18,7 +18,7 @@ def show(title: str, arguments: list[str], environment: dict[str, str]) -> int:
 def main() -> int:
     MODELS.mkdir(parents=True, exist_ok=True)
     model = os.path.relpath(generate("llama", MODELS / "demo.gguf", "q4_k_m"))
-    check = ["check", model, "--tokens", "40", "--device"]
+    check = ["check", model, "--tokens", "40", "--out", os.path.relpath(MODELS.parent / "demo"), "--device"]
     healthy = show("A small model with random weights, on ggml's CPU backend.", [*check, "CPU"], {})
     faulty = show(
         "The same model on a test backend whose quantised products are 0.3% too large. opdiff is not told.",

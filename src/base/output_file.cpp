@@ -1,26 +1,29 @@
 #include "base/output_file.h"
 
 #include <fcntl.h>
+#include <sys/mman.h>
 
 #include <filesystem>
 
-#include "base/descriptor.h"
 #include "base/error.h"
 
 namespace opdiff {
 namespace fs = std::filesystem;
-namespace {
 
-bool write_all(const Descriptor& file, std::string_view content) {
-  while (file.get() >= 0 && !content.empty()) {
-    const ssize_t written = write(file.get(), content.data(), content.size());
+bool write_all(const Descriptor& file, std::span<const std::byte> bytes) {
+  while (file.get() >= 0 && !bytes.empty()) {
+    const ssize_t written = write(file.get(), bytes.data(), bytes.size());
     if (written < 0) return false;
-    content.remove_prefix(written);
+    bytes = bytes.subspan(written);
   }
   return file.get() >= 0;
 }
 
-}  // namespace
+Descriptor memory_file(const char* label, int64_t size) {
+  Descriptor file(memfd_create(label, MFD_CLOEXEC));
+  if (file.get() < 0 || ftruncate(file.get(), size) != 0) throw system_error("shared memory");
+  return file;
+}
 
 void check_output_path(const std::string& path, const std::vector<std::string>& inputs) {
   if (path.empty()) throw Error("the name of an output file is empty");
@@ -35,19 +38,27 @@ void check_output_path(const std::string& path, const std::vector<std::string>& 
   if (access(written.c_str(), W_OK) != 0) throw system_error(path + ": cannot be written");
 }
 
-void write_atomically(const std::string& path, std::string_view content) {
-  if (fs::is_other(path)) {
-    if (!write_all(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)), content)) throw system_error(path);
-    return;
-  }
+void replace_file(const std::string& path, const std::function<void(Descriptor)>& fill) {
+  if (fs::is_other(path)) return fill(Descriptor(open(path.c_str(), O_WRONLY | O_CLOEXEC)));
   const fs::path target = fs::weakly_canonical(fs::absolute(path));
   const fs::path partial = target.parent_path() / (".opdiff-" + std::to_string(getpid()) + ".partial");
-  const Descriptor file(open(partial.c_str(), O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
-  if (write_all(file, content) && fsync(file.get()) == 0 && rename(partial.c_str(), target.c_str()) == 0) return;
-  const int cause = errno;
-  unlink(partial.c_str());
-  errno = cause;
-  throw system_error(path);
+  Descriptor file(open(partial.c_str(), O_RDWR | O_CREAT | O_EXCL | O_CLOEXEC, 0666));
+  if (file.get() < 0) throw system_error(path);
+  try {
+    fill(std::move(file));
+    if (rename(partial.c_str(), target.c_str()) != 0) throw system_error(path);
+  } catch (...) {
+    unlink(partial.c_str());
+    throw;
+  }
+}
+
+void write_atomically(const std::string& path, std::string_view content) {
+  replace_file(path, [&](const Descriptor& file) {
+    const bool is_written = write_all(file, std::as_bytes(std::span(content)));
+    if (!is_written || (fsync(file.get()) != 0 && errno != EINVAL))
+      throw system_error(path);  // A pipe cannot be synced.
+  });
 }
 
 }  // namespace opdiff

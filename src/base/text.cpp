@@ -1,5 +1,7 @@
 #include "base/text.h"
 
+#include <algorithm>
+#include <cmath>
 #include <format>
 #include <ranges>
 
@@ -19,6 +21,20 @@ std::string printable(std::string_view text) {
 
 std::string counted(int64_t count, std::string_view noun) {
   return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
+}
+
+std::string size_text(int64_t bytes) {
+  const auto size = static_cast<double>(bytes);
+  if (size < 1e6) return std::format("{:.0f} KB", std::ceil(size / 1e3));
+  return size < 1e9 ? std::format("{:.1f} MB", size / 1e6) : std::format("{:.1f} GB", size / 1e9);
+}
+
+std::string shell_word(std::string_view text) {
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("_-./").contains(c); };
+  if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
+  std::string word = "'";
+  for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);
+  return word + "'";
 }
 
 std::string joined(const std::vector<std::string>& parts, std::string_view separator) {

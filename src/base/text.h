@@ -13,6 +13,12 @@ std::string printable(std::string_view text);
 // "1 op", "2 ops"
 std::string counted(int64_t count, std::string_view noun);
 
+// "41 KB"
+std::string size_text(int64_t bytes);
+
+// As one word of a shell command.
+std::string shell_word(std::string_view text);
+
 std::string joined(const std::vector<std::string>& parts, std::string_view separator);
 
 }  // namespace opdiff

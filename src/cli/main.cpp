@@ -2,10 +2,7 @@
 #include <CLI/CLI.hpp>
 
 #include "base/text.h"
-#include "cli/check_command.h"
-#include "report/json.h"
-#include "report/ops_table.h"
-#include "report/terminal.h"
+#include "cli/commands.h"
 
 namespace opdiff {
 namespace {
@@ -34,8 +31,8 @@ CLI::Option* add_text(CLI::App& app, const std::string& names, std::optional<std
   return app.add_option_function<std::string>(names, [&value](const std::string& text) { value = text; }, help);
 }
 
-void declare_input(CLI::App& check, CheckOptions& options) {
-  LlamaJob& job = options.request.job;
+void declare_input(CLI::App& check, Options& options) {
+  LlamaJob& job = options.request.subject.job;
   check.option_defaults()->group("Input");
   CLI::Option* prompt = add_text(check, "-p,--prompt", options.prompt, "The prompt (default: a built-in sentence)");
   CLI::Option* file =
@@ -73,55 +70,101 @@ void declare_llama_options(CLI::App& check, LlamaJob& job) {
       ->transform(CLI::Transformer(all_layers, CLI::ignore_case).description(""));
 }
 
-void declare_check(CLI::App& check, CheckOptions& options) {
-  check.add_option("model,-m,--model", options.request.job.model, "A GGUF file")->required();
-  check
-      .add_option("--device", options.request.devices,
-                  "Devices to check, as `opdiff devices` names them (default: all)")
-      ->delimiter(',')
-      ->allow_extra_args(false);
-  check.add_option("--against", options.request.against, "Also show the drift from a run on this device");
-  add_text(check, "--json", options.json, "Write the report as JSON to this file, or to standard output for -");
-  check.add_option("--timeout", options.timeout_seconds, "Seconds after which one op counts as hung")
+void declare_filter(CLI::App& command, Filter& filter) {
+  command.option_defaults()->group("Choosing ops");
+  const auto add = [&](const char* name, std::vector<std::string>& entries, const char* help) {
+    command.add_option(name, entries, help)->delimiter(',')->allow_extra_args(false);
+  };
+  add("--steps", filter.steps, "Only these steps, such as 0 or 2-4 or 5-");
+  add("--ops", filter.ops, "Only these ops, such as MUL_MAT,ROPE");
+  add("--names", filter.names, "Only tensors with these names, such as 'ffn_*-0'");
+}
+
+void declare_run(CLI::App& command, Options& options, const char* subject_help, const char* device_help) {
+  command.add_option("subject,-m,--model", options.request.subject.path, subject_help);
+  command.add_option("--device", options.request.devices, device_help)->delimiter(',')->allow_extra_args(false);
+  command.add_option("--timeout", options.timeout_seconds, "Seconds after which one op counts as hung")
       ->check(CLI::Range(0.001, 1e6))
       ->capture_default_str();
-  check.add_flag_callback(
+}
+
+void declare_verdict(CLI::App& command, Options& options) {
+  add_text(command, "--json", options.json, "Write the report as JSON to this file, or to standard output for -");
+  command.add_flag_callback(
       "--exhaustive", [&options] { options.request.depth = Depth::exhaustive; },
       "Compute every element of every product, with no checksums");
-  check.add_flag("-v,--verbose", options.verbose, "With --against, list the drift of every tensor");
-  declare_input(check, options);
-  declare_llama_options(check, options.request.job);
-  check.footer("Exit status: 0 pass, 1 a fault was found, 2 bad usage or input, 3 some op could not be judged.");
+  command.option_defaults()->group("Reproducers");
+  command.add_option("--out", options.reproducers.folder, "The folder for reproducers")->capture_default_str();
+  command.add_flag("--anonymise,--anonymize", options.reproducers.anonymise,
+                   "Replace the model's values and names with generated ones");
+  command.add_flag("--cpp", options.reproducers.write_program, "Also write each as a C++ program that needs only ggml");
+  command.footer("Exit status: 0 pass, 1 a fault was found, 2 bad usage or input, 3 some op could not be judged.");
+}
+
+void declare_model_options(CLI::App& command, Options& options) {
+  declare_input(command, options);
+  declare_llama_options(command, options.request.subject.job);
+  command.parse_complete_callback([&] {
+    for (const CLI::Option* option : command.parse_order()) {
+      const std::string name = option->get_name();
+      const bool is_for_models = option->get_group() == "Input" || option->get_group() == "llama.cpp options" ||
+                                 name == "--device" || name == "--against";
+      if (is_for_models && options.model_option.empty()) options.model_option = name;
+    }
+  });
 }
 
 int run(std::span<char*> arguments) {
   CLI::App app("Names the op at fault when a model is right on one backend and wrong on another.", "opdiff");
   app.set_version_flag("--version", "opdiff " OPDIFF_VERSION);
   app.require_subcommand(0, 1);
-  CheckOptions options;
-  CLI::App* check = app.add_subcommand("check", "Run a model and judge every op");
-  declare_check(*check, options);
+  Options options;
+  Subject& subject = options.request.subject;
+  constexpr const char* any_subject = "A GGUF model or a trace. For a program, end with -- PROGRAM ARGS";
+  constexpr const char* any_devices = "Devices, as `opdiff devices` names them (default: all)";
+
+  CLI::App* check = app.add_subcommand("check", "Run a model or a program, or read a trace, and judge every op");
+  declare_run(*check, options, any_subject, any_devices);
+  check->add_option("--against", options.request.against, "Also show the drift from a run on this device");
+  check->add_flag("-v,--verbose", options.verbose, "With --against, list the drift of every tensor");
+  declare_verdict(*check, options);
+  declare_model_options(*check, options);
+
+  CLI::App* record = app.add_subcommand("record", "Run a model or a program, and save its ops as a trace");
+  declare_run(*record, options, any_subject, "The device for a model (default: CPU)");
+  record->add_option("-o,--output", options.trace, "The trace to write")->required();
+  declare_model_options(*record, options);
+
+  CLI::App* replay = app.add_subcommand("replay", "Run a trace's ops again on a device, and judge them");
+  declare_run(*replay, options, "A trace", any_devices);
+  replay->get_option("subject")->required();
+  declare_verdict(*replay, options);
+
+  CLI::App* show = app.add_subcommand("show", "List a trace's steps, groups and ops");
+  show->add_option("trace", subject.path, "A trace")->required();
+  show->add_option("name", subject.filter.names, "Only tensors with these names");
+  for (CLI::App* command : {check, record, replay, show}) declare_filter(*command, subject.filter);
+
   CLI::App* devices = app.add_subcommand("devices", "List what can run models here");
   add_text(*devices, "--json", options.json, "Write the list as JSON to this file, or to standard output for -");
   CLI::App* ops = app.add_subcommand("ops", "List the ops that have reference kernels, and their arithmetic");
+
+  const auto dashes = std::ranges::find(arguments, std::string_view("--"));
+  if (dashes != arguments.end()) subject.program.assign(dashes + 1, arguments.end());
   try {
-    app.parse(with_long_options(arguments));
+    app.parse(with_long_options({arguments.begin(), dashes}));
   } catch (const CLI::Success& request) {
     return app.exit(request);
   }
 
   if (check->parsed()) return run_check(std::move(options));
-  if (devices->parsed()) {
-    check_json_path(options.json, {});
-    const Devices found = list_devices();
-    emit(to_terminal_text(found), to_json_text(found), options.json);
-  } else if (ops->parsed()) {
-    emit(ops_table(), "", std::nullopt);
-  } else {
-    std::fputs(app.help().c_str(), stderr);
-    return 2;
-  }
-  return 0;
+  if (record->parsed()) return run_record(std::move(options));
+  if (replay->parsed()) return run_replay(std::move(options));
+  if (show->parsed()) return run_show(subject);
+  if (devices->parsed()) return run_devices(options);
+  if (ops->parsed()) return run_ops();
+  std::fputs(app.help().c_str(), stderr);
+  return 2;
 }
 
 }  // namespace

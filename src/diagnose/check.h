@@ -1,21 +1,24 @@
 #pragma once
 
-#include <chrono>
-
 #include "diagnose/results.h"
 #include "diagnose/run_check.h"
+#include "diagnose/subject.h"
 
 namespace opdiff {
 
 struct CheckRequest {
-  LlamaJob job;                      // Its device is set for each run.
+  Subject subject;
   std::vector<std::string> devices;  // Empty means all.
   std::string against;
   Depth depth = Depth::screened;
-  std::chrono::milliseconds timeout{};
 };
 
-// Runs a GGUF model on each device and judges every op. Throws Error for bad input.
-Results check_model(const CheckRequest& request, const ProgressListener& listener);
+// These throw Error for bad input.
+
+// Judges every op: of a model on each device, of a program as it runs, or of a recording as it was recorded.
+Results check(const CheckRequest& request, const ProgressListener& listener);
+
+// Runs a recording's ops on each device, first alone and then as whole graphs, and judges both.
+Results replay(const CheckRequest& request, const ProgressListener& listener);
 
 }  // namespace opdiff

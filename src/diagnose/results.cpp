@@ -17,17 +17,23 @@ int64_t Results::total(int64_t DeviceRun::* count) const {
   return sum;
 }
 
-void Results::add(Finding finding) {
-  const auto bug = [](const Finding& f) { return std::tie(f.kind, f.backend, f.op, f.variant, f.is_backends_fault); };
-  const bool is_prompt = finding.step == 0;
-  auto known = std::ranges::find_if(findings, [&](const Finding& other) { return bug(other) == bug(finding); });
-  if (known == findings.end()) {
-    known = findings.insert(known, std::move(finding));
-  } else {
-    ++known->occurrences;
-    known->first_input_types.merge(finding.first_input_types);
-  }
-  (is_prompt ? known->in_prompt : known->in_decode) = true;
+Finding* Results::add(Finding finding, bool is_second_look) {
+  (finding.step == 0 ? finding.in_prompt : finding.in_decode) = true;
+  const auto known = std::ranges::find_if(findings, [&](const Finding& other) {
+    const auto place = [](const Finding& f) {
+      return std::tie(f.kind, f.backend, f.op, f.variant, f.is_backends_fault);
+    };
+    // One bug does not always show its look clearly, so only two clear and different looks keep findings apart.
+    const bool looks_differ =
+        other.symptom != finding.symptom && other.symptom != Symptom::other && finding.symptom != Symptom::other;
+    return place(other) == place(finding) && !looks_differ;
+  });
+  if (known == findings.end()) return &findings.emplace_back(std::move(finding));
+  known->occurrences += !is_second_look || known->run == finding.run;
+  known->first_input_types.merge(finding.first_input_types);
+  known->in_prompt |= finding.in_prompt;
+  known->in_decode |= finding.in_decode;
+  return nullptr;
 }
 
 }  // namespace opdiff

@@ -24,6 +24,18 @@ struct WorstElement {
   double tolerance = 0;
 };
 
+struct Reproducer {
+  std::string path;  // Empty if none was written.
+  int64_t bytes = 0;
+  bool is_confirmed = false;  // Replaying this very file showed the fault.
+  bool is_anonymous = false;  // It holds none of the subject's values or names.
+  std::string program;        // The path of the same case as C++, if it was asked for.
+  std::string remark;         // Why any of these falls short.
+};
+
+// What the wrong values look like, coarsely. Different looks in one kind of op are different bugs.
+enum class Symptom { other, unwritten, gain };
+
 // One bug, described by its first occurrence.
 struct Finding {
   FaultKind kind = FaultKind::wrong_value;
@@ -37,6 +49,13 @@ struct Finding {
   std::optional<WorstElement> worst;
   std::optional<Arithmetic> arithmetic;
   bool is_backends_fault = true;  // False where exact arithmetic gives the same NaN or Inf.
+
+  Symptom symptom = Symptom::other;
+  std::string group, source;
+  int64_t run = 0;  // Its place in Results::runs.
+  bool steps_are_tokens = true;
+  std::string evidence;  // The bytes of a trace of the op, as it ran.
+  Reproducer reproducer;
 
   int64_t occurrences = 1;
   bool in_prompt = false;
@@ -75,11 +94,10 @@ struct Drift {
   std::string stopped;    // Why the other run ended early, if it did.
 };
 
-// One run of the model.
 struct DeviceRun {
-  Device device;
-  int prompt_tokens = 0;
-  int decode_steps = 0;
+  RunInfo info;
+  std::string mode;  // For a recording: how its ops were run.
+  bool was_stopped = false;
   int64_t ops = 0;
   int64_t judged = 0;
   int64_t right = 0;
@@ -91,15 +109,15 @@ struct DeviceRun {
 };
 
 struct Results {
-  std::string model;
+  std::string subject;
   std::vector<DeviceRun> runs;
   std::vector<Finding> findings;       // Earliest first.
   std::vector<std::string> unchecked;  // Whatever else keeps this from being a pass.
 
   Verdict verdict() const;
   int64_t total(int64_t DeviceRun::* count) const;
-  // Folds a repeat of a known bug into its finding.
-  void add(Finding finding);
+  // Returns the finding if it is new. A repeat of a known bug folds into that bug's finding instead.
+  Finding* add(Finding finding, bool is_second_look = false);
 };
 
 }  // namespace opdiff

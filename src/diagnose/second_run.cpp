@@ -6,21 +6,10 @@
 
 namespace opdiff {
 
-int32_t top_token(const Tensor& logits) {
-  if (!logits) return 0;
-  const std::vector<double> values = logits.values();
-  return static_cast<int32_t>(std::ranges::max_element(values) - values.begin());
-}
-
-SecondRun::SecondRun(const LlamaJob& job, std::chrono::milliseconds timeout, Drift& drift)
-    : run_(job, timeout), drift_(drift) {
-  drift_.against = run_.loaded().device.name;
-}
-
-std::optional<LlamaRun::Event> SecondRun::next() {
+std::optional<OpStream::Event> SecondRun::next() {
   if (!drift_.stopped.empty()) return std::nullopt;
   try {
-    return run_.next();
+    return run_->next();
   } catch (const std::runtime_error& stop) {
     drift_.stopped = stop.what();
     return std::nullopt;
@@ -29,18 +18,19 @@ std::optional<LlamaRun::Event> SecondRun::next() {
 
 template <typename Wanted>
 std::optional<Wanted> SecondRun::skip_to() {
-  while (std::optional<LlamaRun::Event> event = next()) {
+  while (std::optional<OpStream::Event> event = next()) {
     if (auto* wanted = std::get_if<Wanted>(&*event)) return std::move(*wanted);
-    if (!std::holds_alternative<LlamaRun::OpRan>(*event)) drift_.stopped = "it splits the work into other graphs";
+    if (!std::holds_alternative<OpRan>(*event)) drift_.stopped = "it splits the work into other graphs";
   }
   return std::nullopt;
 }
 
-void SecondRun::follow(const records::GraphBegins& graph) {
+void SecondRun::follow(const GraphBegins& graph) {
+  step_ = graph.step;
   in_both_.clear();
   early_.clear();
   namesakes_.clear();
-  const std::optional<records::GraphBegins> own = skip_to<records::GraphBegins>();
+  const std::optional<GraphBegins> own = skip_to<GraphBegins>();
   if (!own) return;
   const std::unordered_set<std::string> theirs(graph.identities.begin(), graph.identities.end());
   for (const std::string& identity : own->identities) {
@@ -52,13 +42,13 @@ void SecondRun::follow(const records::GraphBegins& graph) {
   }
 }
 
-void SecondRun::follow(const LlamaRun::OpRan& ran, std::string_view local_verdict) {
+void SecondRun::follow(const OpRan& ran, std::string_view local_verdict) {
   if (!in_both_.contains(ran.identity)) {
     ++drift_.unmatched;
     return;
   }
   if (const auto kept = early_.extract(ran.identity)) return record(ran.op, kept.mapped().tensor, local_verdict);
-  while (const std::optional<LlamaRun::OpRan> own = skip_to<LlamaRun::OpRan>()) {
+  while (const std::optional<OpRan> own = skip_to<OpRan>()) {
     const Tensor& output = own->op.output;
     if (own->identity == ran.identity) return record(ran.op, output, local_verdict);
     if (!in_both_.contains(own->identity)) continue;
@@ -83,12 +73,12 @@ void SecondRun::record(const Op& op, const Tensor& baseline, std::string_view lo
   if (TensorDrift& kept = drift_.tensors[place->second]; interest(entry) > interest(kept)) kept = entry;
 }
 
-void SecondRun::follow(const LlamaRun::StepEnds& end, int32_t next_token) {
-  const std::optional<LlamaRun::StepEnds> own = skip_to<LlamaRun::StepEnds>();
+void SecondRun::follow(const StepEnds& end, int32_t next_token) {
+  const std::optional<StepEnds> own = skip_to<StepEnds>();
   if (!own || !own->logits) return;
-  drift_.logits.push_back({run_.step(), kl_divergence(end.logits.values(), own->logits.values()), top_token(end.logits),
-                           top_token(own->logits)});
-  run_.choose_token(next_token);
+  drift_.logits.push_back(
+      {step_, kl_divergence(end.logits.values(), own->logits.values()), top_token(end.logits), top_token(own->logits)});
+  run_->choose_token(next_token);
 }
 
 }  // namespace opdiff

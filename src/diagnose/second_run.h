@@ -1,25 +1,27 @@
 #pragma once
 
+#include <memory>
 #include <unordered_map>
 #include <unordered_set>
 
 #include "diagnose/results.h"
-#include "engines/llama_run.h"
+#include "graph/op_stream.h"
 
 namespace opdiff {
-
-int32_t top_token(const Tensor& logits);
 
 // Runs the same job on another device in step with the run under test, and measures how far that one drifts from it.
 // Both get the same tokens. Only the results that this run reaches early are kept, so memory stays small.
 class SecondRun {
  public:
-  SecondRun(const LlamaJob& job, std::chrono::milliseconds timeout, Drift& drift);
+  explicit SecondRun(std::unique_ptr<OpStream> run) : run_(std::move(run)), drift_{device().name} {}
+
+  const Device& device() const { return run_->info().device; }
+  const Drift& drift() const { return drift_; }
 
   // Call these with the events of the run under test.
-  void follow(const records::GraphBegins& graph);
-  void follow(const LlamaRun::OpRan& ran, std::string_view local_verdict);
-  void follow(const LlamaRun::StepEnds& end, int32_t next_token);
+  void follow(const GraphBegins& graph);
+  void follow(const OpRan& ran, std::string_view local_verdict);
+  void follow(const StepEnds& end, int32_t next_token);
 
  private:
   struct Kept {
@@ -28,13 +30,14 @@ class SecondRun {
   };
 
   // Empty once the run has stopped.
-  std::optional<LlamaRun::Event> next();
+  std::optional<OpStream::Event> next();
   template <typename Wanted>
   std::optional<Wanted> skip_to();
   void record(const Op& op, const Tensor& baseline, std::string_view local_verdict);
 
-  LlamaRun run_;
-  Drift& drift_;
+  std::unique_ptr<OpStream> run_;
+  Drift drift_;
+  int step_ = 0;
   std::unordered_set<std::string> in_both_;
   std::unordered_map<std::string, Kept> early_;
   std::unordered_map<std::string, int> namesakes_;

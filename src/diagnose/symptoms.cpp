@@ -108,6 +108,8 @@ void describe_excess(const Excess& excess, Finding& finding) {
 
 Finding finding_at(const Op& op, FaultKind kind) {
   Finding finding{kind, op.backend, op.step, op.op, op.variant, op.name, signature(op)};
+  finding.group = op.group;
+  finding.source = op.source;
   if (op.inputs[0]) finding.first_input_types.emplace(op.inputs[0].type->name);
   return finding;
 }
@@ -120,7 +122,13 @@ Finding describe_fault(const Op& op, const Judgement& judgement) {
   finding.is_backends_fault = judgement.outcome == Judgement::Outcome::wrong;
   if (judgement.excess) {
     describe_excess(*judgement.excess, finding);
+    if (judgement.excess->kind == Excess::Kind::gain) finding.symptom = Symptom::gain;
   } else {
+    if (misfits.count == misfits.zero || misfits.count == misfits.stale) {
+      finding.symptom = Symptom::unwritten;
+    } else if (misfits.count >= fewest_for_a_trend && !misfits.gain.empty()) {
+      finding.symptom = Symptom::gain;
+    }
     finding.where = describe_place(misfits, op.output.size());
     finding.look = describe_look(misfits, *op.output.type);
   }

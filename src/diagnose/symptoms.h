@@ -7,6 +7,10 @@
 
 namespace opdiff {
 
+inline FaultKind fault_kind(const Stopped& stop) {
+  return stop.cause == Stopped::Cause::hang ? FaultKind::hang : FaultKind::crash;
+}
+
 // A finding that names the op and says nothing yet about its values.
 Finding finding_at(const Op& op, FaultKind kind);
 

@@ -1,6 +1,5 @@
 #include "engines/engine_process.h"
 
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include <csignal>
@@ -10,18 +9,13 @@
 #include <reproc++/reproc.hpp>
 
 #include "base/error.h"
+#include "base/output_file.h"
 
 namespace opdiff {
 namespace {
 
 // The limit on one op's tensors. Only the pages that are used take memory.
 constexpr int64_t shared_memory_bytes = int64_t{64} << 30;
-
-Descriptor memory_file(const char* name, int64_t size) {
-  Descriptor file(memfd_create(name, MFD_CLOEXEC));
-  if (file.get() < 0 || ftruncate(file.get(), size) != 0) throw system_error("shared memory");
-  return file;
-}
 
 std::map<std::string, std::string> engine_environment() {
   // The engine and the judge take turns, so the engine's idle threads must sleep instead of spinning.
@@ -41,7 +35,7 @@ std::string last_line(const Descriptor& log) {
 
 }  // namespace
 
-EngineProcess::EngineProcess(const std::string& device, std::chrono::milliseconds timeout)
+EngineProcess::EngineProcess(const std::string& program, const std::string& device, std::chrono::milliseconds timeout)
     : timeout_(timeout),
       memory_file_(memory_file("opdiff-tensors", shared_memory_bytes)),
       log_(memory_file("opdiff-log", 0)),
@@ -59,19 +53,20 @@ EngineProcess::EngineProcess(const std::string& device, std::chrono::millisecond
   options.redirect.out.handle = memory_file_.get();
   options.redirect.err.handle = log_.get();
   options.stop.first = {reproc::stop::kill, reproc::milliseconds(5000)};  // A wedged driver can outlast a kill.
-  const std::string program = std::filesystem::read_symlink("/proc/self/exe").replace_filename("opdiff-llama-engine");
-  if (const std::error_code error = process_->start(std::array{program, device}, options)) {
-    throw Error(program + ": " + error.message());
+  const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
+  if (const std::error_code error = process_->start(std::array{path, device}, options)) {
+    throw Error(path + ": " + error.message());
   }
 }
 
 EngineProcess::~EngineProcess() = default;
 
 records::Record EngineProcess::receive() {
+  is_idle_ = false;
   for (;;) {
     if (!channel_.wait(timeout_)) {
-      throw EngineStopped(EngineStopped::Cause::hang,
-                          std::format("no answer in {:g} s", std::chrono::duration<double>(timeout_).count()));
+      throw Stopped(Stopped::Cause::hang,
+                    std::format("no answer in {:g} s", std::chrono::duration<double>(timeout_).count()));
     }
     std::optional<records::Record> record = channel_.receive();
     if (!record) throw explain_exit();
@@ -79,21 +74,22 @@ records::Record EngineProcess::receive() {
     if (std::holds_alternative<records::WindowFull>(*record)) {
       send(records::Reply{});
     } else if (!std::holds_alternative<records::Alive>(*record)) {
+      is_idle_ = std::holds_alternative<Finished>(*record);
       return std::move(*record);
     }
   }
 }
 
-EngineStopped EngineProcess::explain_exit() {
+Stopped EngineProcess::explain_exit() {
   const int status = process_->wait(reproc::milliseconds(timeout_)).first;
   const int signal = status - 128;
   const std::string how = signal > 0 ? strsignal(signal) : std::format("exit status {}", status);
   // A user or the out-of-memory killer sends these. No backend does.
   if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT) {
-    return {EngineStopped::Cause::killed, how + " from outside, perhaps for lack of memory"};
+    return {Stopped::Cause::killed, how + " from outside, perhaps for lack of memory"};
   }
   const std::string last_words = last_line(log_);
-  return {EngineStopped::Cause::crash, last_words.empty() ? how : how + ": " + last_words};
+  return {Stopped::Cause::crash, last_words.empty() ? how : how + ": " + last_words};
 }
 
 }  // namespace opdiff

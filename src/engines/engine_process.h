@@ -1,10 +1,9 @@
 #pragma once
 
 #include <memory>
-#include <stdexcept>
 
-#include "base/mapping.h"
 #include "engines/channel.h"
+#include "engines/record_source.h"
 
 namespace reproc {
 class process;
@@ -12,29 +11,23 @@ class process;
 
 namespace opdiff {
 
-// The engine ended before its job did. The message says how, with its last words.
-struct EngineStopped : std::runtime_error {
-  enum class Cause { crash, hang, killed };
-
-  EngineStopped(Cause why, const std::string& message) : std::runtime_error(message), cause(why) {}
-  Cause cause;
-};
-
 // A running engine, which ends with this object. Its standard input is the socket, its standard output is the shared
 // memory, and its standard error is kept for last words.
-class EngineProcess {
+class EngineProcess final : public RecordSource {
  public:
-  // `device` is the one that the engine should make visible, or empty for all.
-  EngineProcess(const std::string& device, std::chrono::milliseconds timeout);
-  ~EngineProcess();
+  // `program` lies beside opdiff. `device` is the one that the engine should make visible, or empty for all.
+  EngineProcess(const std::string& program, const std::string& device, std::chrono::milliseconds timeout);
+  ~EngineProcess() override;
 
-  void send(const records::Record& record) { channel_.send(record); }
-  // Throws EngineStopped, or Error for a refusal.
-  records::Record receive();
-  const Mapping& shared_memory() const { return shared_memory_; }
+  void send(const records::Record& record) override { channel_.send(record); }
+  records::Record receive() override;
+  const Mapping& shared_memory() const override { return shared_memory_; }
+
+  // Whether it has finished its last job, and so can take another.
+  bool is_idle() const { return is_idle_; }
 
  private:
-  EngineStopped explain_exit();
+  Stopped explain_exit();
 
   std::chrono::milliseconds timeout_;
   Descriptor memory_file_;
@@ -42,6 +35,7 @@ class EngineProcess {
   Mapping shared_memory_;
   Channel channel_{Descriptor()};
   std::unique_ptr<reproc::process> process_;
+  bool is_idle_ = false;
 };
 
 }  // namespace opdiff

@@ -5,6 +5,8 @@
 #include <string>
 #include <vector>
 
+#include "graph/filter.h"
+
 namespace opdiff {
 
 // A run of a GGUF model. Options that are negative or empty keep llama.cpp's defaults.
@@ -27,16 +29,21 @@ struct LlamaJob {
   std::set<std::string> known_ops;
 };
 
-struct Device {
-  std::string name;
-  std::string kind;  // "cpu", "gpu" or "accelerator". An accelerator takes ops from the CPU, and has no run of its own.
-  std::string description;
-  std::string driver;
+// Runs a recording's ops again.
+struct ReplayJob {
+  std::string path;
+  std::string device;
+  bool as_graphs = false;  // Each op reads what earlier ones wrote, instead of its recorded inputs.
+  Filter filter;
+  std::set<std::string> known_ops;
 };
 
 struct Devices {
   std::vector<Device> list;
   std::string library;
+
+  // Ignores letter case. Throws Error, listing the devices that exist.
+  const Device& named(const std::string& name) const;
 };
 
 }  // namespace opdiff

@@ -1,24 +1,27 @@
 #include "engines/records.h"
 
-#include <nlohmann/json.hpp>
+#include "formats/fields.h"
 
 namespace opdiff {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LlamaJob, model, device, prompt, random_tokens, is_default_prompt, seed,
                                    decode_steps, flash_attention, key_cache_type, value_cache_type, batch, micro_batch,
                                    threads, gpu_layers, known_ops)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Device, name, kind, description, driver)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Filter, steps, ops, names)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayJob, path, device, as_graphs, filter, known_ops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finished, incomplete)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphBegins, step, identities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, list, library)
 
 namespace records {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placed, type, shape, strides, file, offset)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Placed, type, shape, strides, file, offset, home)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, next_token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Refusal, message)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, files, device, prompt_tokens, decode_steps)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphBegins, step, identities)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, files, info)
+
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpBegins, op, variant, name, backend, identity, params, inputs, output_before,
-                                   unreadable)
+                                   unreadable, group, source)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpEnds, output, cpu_result_follows)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Logits, values)
 

@@ -8,19 +8,21 @@
 #include <variant>
 
 #include "engines/job.h"
-#include "graph/op.h"
+#include "graph/op_stream.h"
 
 namespace opdiff::records {
 
 // A tensor, by the place of its bytes.
 struct Placed {
   static constexpr int shared_memory = -1;
+  static constexpr int nowhere = -2;  // Its bytes could not be read.
 
   std::string type;  // Empty for an absent tensor.
   Dims shape{};
   Dims strides{};
   int file = shared_memory;
   int64_t offset = 0;
+  Home home;
 };
 
 struct ListDevices {};
@@ -42,15 +44,7 @@ struct Refusal {
 
 struct Loaded {
   std::vector<std::string> files;
-  Device device;
-  int prompt_tokens = 0;
-  int decode_steps = 0;
-};
-
-// The identities of the ops that follow, in any order.
-struct GraphBegins {
-  int step = 0;
-  std::vector<std::string> identities;
+  RunInfo info;
 };
 
 // Sent before the op runs, so that a crash has a culprit.
@@ -60,6 +54,7 @@ struct OpBegins {
   std::vector<Placed> inputs;
   Placed output_before;
   std::string unreadable;  // Why an input is missing, if one is.
+  std::string group, source;
 };
 
 struct OpEnds {
@@ -72,10 +67,8 @@ struct Logits {
   Placed values;
 };
 
-struct Finished {};
-
-using Record = std::variant<LlamaJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded, GraphBegins,
-                            OpBegins, OpEnds, Logits, Finished>;
+using Record = std::variant<LlamaJob, ReplayJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded,
+                            GraphBegins, OpBegins, OpEnds, Logits, Finished>;
 
 std::vector<uint8_t> encode(const Record& record);
 Record decode(const std::vector<uint8_t>& bytes);

@@ -28,22 +28,31 @@ Json device_json(const Device& device) {
 }
 
 Json finding_json(const Finding& finding) {
+  const Reproducer& reproducer = finding.reproducer;
   Json ops = Json::array();
   if (!finding.op.empty()) {
     ops.push_back({{"op", finding.op}, {"name", finding.name}, {"signature", finding.signature}});
-    if (!finding.variant.empty()) ops[0]["variant"] = finding.variant;
+    for (const auto& [key, text] :
+         {std::pair{"variant", &finding.variant}, {"group", &finding.group}, {"source", &finding.source}}) {
+      if (!text->empty()) ops[0][key] = *text;
+    }
   }
   Json json{{"kind", name_of(finding.kind)},
             {"device", finding.backend},
             {"step", finding.step},
             {"occurrences", finding.occurrences},
             {"ops", ops},
-            {"reproducer", nullptr},
+            {"reproducer", reproducer.path.empty() ? Json() : Json(reproducer.path)},
             {"cause", finding.is_backends_fault ? "backend" : "model"},
             {"in_prompt", finding.in_prompt},
             {"in_decode", finding.in_decode},
             {"where", finding.where},
             {"look", finding.look}};
+  json["reproducer_details"] = {{"bytes", reproducer.bytes},
+                                {"confirmed", reproducer.is_confirmed},
+                                {"anonymous", reproducer.is_anonymous},
+                                {"program", reproducer.program},
+                                {"remark", reproducer.remark}};
   if (finding.arithmetic) json["arithmetic"] = traits(*finding.arithmetic).name;
   if (const std::optional<WorstElement>& worst = finding.worst) {
     json["wrong_elements"] = finding.wrong_elements;
@@ -91,9 +100,12 @@ Json run_json(const DeviceRun& run) {
     return {
         {"backend", g.backend}, {"op", g.op}, {"first_name", g.first_name}, {"count", g.count}, {"reason", g.reason}};
   };
-  Json json{{"device", device_json(run.device)},
-            {"prompt_tokens", run.prompt_tokens},
-            {"decode_steps", run.decode_steps},
+  Json json{{"device", device_json(run.info.device)},
+            {"library", run.info.library},
+            {"mode", run.mode},
+            {"filter", run.info.filter},
+            {"prompt_tokens", run.info.prompt_tokens},
+            {"decode_steps", run.info.decode_steps},
             {"coverage", {{"ops", run.ops}, {"judged", run.judged}, {"right", run.right}}},
             {"ops_by_backend", run.ops_by_backend},
             {"arithmetic", arithmetic},
@@ -111,7 +123,7 @@ std::string to_json_text(const Results& results) {
                       {"judged", results.total(&DeviceRun::judged)},
                       {"right", results.total(&DeviceRun::right)}};
   return text_of({{"verdict", name_of(results.verdict())},
-                  {"model", results.model},
+                  {"subject", results.subject},
                   {"coverage", coverage},
                   {"findings", array_of(results.findings, finding_json)},
                   {"unchecked", results.unchecked},

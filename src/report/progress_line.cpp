@@ -26,9 +26,11 @@ void ProgressLine::show(const Progress& progress) {
   if (!is_terminal_ || (progress.done > 0 && now - shown_at_ < std::chrono::milliseconds(100))) return;
   shown_at_ = now;
   std::string text = "loading the model";
-  if (progress.total > 0) {
-    text = progress.step == 0 ? "prompt" : std::format("decode step {} of {}", progress.step, progress.decode_steps);
-    text += std::format(", op {} of {}", progress.done, progress.total);
+  if (const RunInfo* run = progress.run) {
+    text = run->prompt_tokens == 0 ? std::format("step {}", progress.step)
+           : progress.step == 0    ? "prompt"
+                                   : std::format("decode step {} of {}", progress.step, run->decode_steps);
+    text += std::format(", op {}", progress.done) + (progress.total > 0 ? std::format(" of {}", progress.total) : "");
     if (progress.faults > 0) text += ", " + counted(progress.faults, "fault");
   }
   std::fputs((erase_line + printable(progress.device) + ": " + text).c_str(), stderr);

@@ -2,7 +2,7 @@
 
 #include <chrono>
 
-#include "diagnose/run_check.h"
+#include "diagnose/progress.h"
 
 namespace opdiff {
 

@@ -26,7 +26,8 @@ std::string headline(const Finding& f) {
 }
 
 std::string occasions(const Finding& f) {
-  const std::string steps = !f.in_decode         ? "prompt step"
+  const std::string steps = !f.steps_are_tokens  ? std::format("{}step {}", f.occurrences > 1 ? "from " : "", f.step)
+                            : !f.in_decode       ? "prompt step"
                             : f.in_prompt        ? "prompt and decode steps"
                             : f.occurrences == 1 ? std::format("decode step {}", f.step)
                                                  : std::format("decode steps only, from step {}", f.step);
@@ -43,6 +44,8 @@ int digits_to_show(const WorstElement& worst) {
 void add_finding(Lines& out, const Finding& f) {
   out.add("FAIL  {}   ({})", headline(f), occasions(f));
   if (!f.signature.empty()) out.add("      {}", f.signature);
+  if (!f.group.empty()) out.add("      in the group {}", f.group);
+  if (!f.source.empty()) out.add("      built at {}", f.source);
   if (f.first_input_types.size() > 1) {
     out.add("      seen with first inputs of type {}",
             joined({f.first_input_types.begin(), f.first_input_types.end()}, ", "));
@@ -66,10 +69,33 @@ void add_finding(Lines& out, const Finding& f) {
   }
 }
 
+void add_reproducer(Lines& out, const Finding& f) {
+  const Reproducer& r = f.reproducer;
+  if (!r.path.empty()) {
+    out.add("      reproduce: opdiff replay {} --device {}   ({}{}{})", shell_word(r.path), shell_word(f.backend),
+            size_text(r.bytes), r.is_confirmed ? "" : ", not confirmed", r.is_anonymous ? ", generated values" : "");
+  }
+  if (!r.program.empty()) out.add("      the same case for ggml alone: {}", r.program);
+  if (!r.remark.empty()) out.add("      {}: {}", r.path.empty() ? "no reproducer" : "note", r.remark);
+}
+
+std::string run_title(const DeviceRun& run) {
+  const RunInfo& info = run.info;
+  std::vector<std::string> parts;
+  if (info.prompt_tokens > 0) {
+    parts = {counted(info.prompt_tokens, "token") + " in the prompt", counted(info.decode_steps, "decode step")};
+  }
+  if (!run.mode.empty()) parts.push_back(run.mode);
+  if (!info.filter.empty()) parts.push_back("only " + info.filter);
+  const std::string& about = info.device.description.empty() ? info.library : info.device.description;
+  return (info.device.name.empty() ? info.subject : info.device.name) + (about.empty() ? "" : " (" + about + ")") +
+         (parts.empty() ? "" : ": ") + joined(parts, ", ");
+}
+
 // Ops with the same arithmetic share a line.
 void add_arithmetic(Lines& out, const DeviceRun& run) {
   for (const auto& [backend, count] : run.ops_by_backend) {
-    out.add("  {} ran {}", backend, counted(count, "op"));
+    out.add("  {}: {}", backend, counted(count, "op"));
     if (!run.arithmetic.contains(backend)) continue;
     std::map<Arithmetic, std::vector<std::string>> ops_by_arithmetic;
     for (const auto& [op, counts] : run.arithmetic.at(backend)) {
@@ -97,8 +123,7 @@ void add_gaps(Lines& out, const DeviceRun& run) {
 std::string to_terminal_text(const Results& results, bool verbose) {
   Lines out;
   for (const DeviceRun& run : results.runs) {
-    out.add("{} ({}): {} in the prompt, {}", run.device.name, run.device.description,
-            counted(run.prompt_tokens, "token"), counted(run.decode_steps, "decode step"));
+    out.add("{}", run_title(run));
     add_arithmetic(out, run);
     add_gaps(out, run);
     if (run.drift) add_drift(out, *run.drift, verbose);
@@ -106,6 +131,7 @@ std::string to_terminal_text(const Results& results, bool verbose) {
   }
   for (const Finding& finding : results.findings) {
     add_finding(out, finding);
+    add_reproducer(out, finding);
     out.add("");
   }
   for (const std::string& reason : results.unchecked) out.add("{}", reason);

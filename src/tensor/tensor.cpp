@@ -95,6 +95,18 @@ bool Tensor::is_packed() const {
   return true;
 }
 
+bool Tensor::is_well_formed() const {
+  constexpr double limit = 0x1p48;
+  double elements = 1;
+  double bytes = 0;
+  for (int d = 0; d < 4; ++d) {
+    if (shape[d] < 0 || strides[d] < 0) return false;
+    elements *= static_cast<double>(std::max<int64_t>(shape[d], 1));
+    bytes += static_cast<double>(shape[d]) * static_cast<double>(strides[d]);
+  }
+  return elements < limit && bytes < limit && shape[0] % type->block == 0;
+}
+
 Tensor Tensor::permuted(const std::array<int, 4>& order) const {
   Tensor result = *this;
   for (int d = 0; d < 4; ++d) {

@@ -40,6 +40,8 @@ struct Tensor {
   int64_t rows() const { return shape[1] * shape[2] * shape[3]; }
   int64_t byte_span() const;
   bool is_packed() const;
+  // For a layout from a file: it is whole blocks, nothing is negative, and no size overflows.
+  bool is_well_formed() const;
 
   // Dimension d of the result is dimension order[d] of this tensor.
   Tensor permuted(const std::array<int, 4>& order) const;

@@ -30,10 +30,10 @@ def opdiff():
 
 @pytest.fixture
 def check(opdiff, tmp_path):
-    def run(*arguments, **keywords):
+    def run(*arguments, command="check", **keywords):
         report = tmp_path / "report.json"
         report.unlink(missing_ok=True)
-        outcome = opdiff("check", *arguments, "--json", report, **keywords)
+        outcome = opdiff(command, "--json", report, "--out", tmp_path / "out", *arguments, **keywords)
         outcome.report = json.loads(report.read_text()) if report.exists() else None
         return outcome
 

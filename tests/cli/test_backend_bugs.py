@@ -1,4 +1,4 @@
-"""Bugs of real backends, which docs/backend-bugs.md describes. opdiff must agree with a witness that does not use it."""
+"""Real bugs, from docs/backend-bugs.md. opdiff must agree with a witness that does not use it."""
 
 import os
 import subprocess

@@ -34,10 +34,10 @@ bool can_read_back(const ggml_tensor& tensor) {
 
 }  // namespace
 
-void Capture::watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+void Capture::watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph, int step) {
   scheduler_ = scheduler;
   identities_.clear();
-  records::GraphBegins manifest{.step = step_};
+  GraphBegins manifest{.step = step};
   std::unordered_map<std::string, int> namesakes;
   for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph), ggml_graph_n_nodes(graph))) {
     if (computes_nothing(*node)) continue;
@@ -48,17 +48,24 @@ void Capture::watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
 
   const auto on_node = [](ggml_tensor* node, bool is_before, void* self) {
     if (computes_nothing(*node)) return !is_before;
-    is_before ? static_cast<Capture*>(self)->begin_op(*node) : static_cast<Capture*>(self)->end_op(*node);
+    static_cast<Capture*>(self)->on_scheduled_node(*node, is_before);
     return true;
   };
   ggml_backend_sched_set_eval_callback(scheduler, on_node, this);
 }
 
-void Capture::begin_op(ggml_tensor& node) {
+void Capture::on_scheduled_node(ggml_tensor& node, bool is_before) {
+  // A scheduler's last backend is always the CPU.
+  if (!is_before)
+    return end_op(node, ggml_backend_sched_get_backend(scheduler_, ggml_backend_sched_get_n_backends(scheduler_) - 1));
   ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
   ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
   const Op op = op_of(node);
-  begun_ = {op.op, op.variant, op.name, ggml_backend_name(backend), identities_[&node], op.params};
+  begin_op(node, {op.op, op.variant, op.name, ggml_backend_name(backend), identities_[&node], op.params});
+}
+
+void Capture::begin_op(const ggml_tensor& node, records::OpBegins labels) {
+  begun_ = std::move(labels);
   if (used_ > window_bytes) {
     channel_.send(records::WindowFull{});
     wait_until_read();
@@ -75,6 +82,7 @@ void Capture::begin_op(ggml_tensor& node) {
     } else if (can_read_back(*input)) {
       begun_.inputs[i] = copy_out(*input);
     } else {
+      begun_.inputs[i] = placed_at(*input, Placed::nowhere, 0);
       begun_.unreadable = "a repacked input is not in the model's files";
     }
   }
@@ -82,21 +90,20 @@ void Capture::begin_op(ggml_tensor& node) {
   is_inside_op_ = true;
 }
 
-void Capture::end_op(const ggml_tensor& node) {
-  const bool needs_cpu =
-      begun_.backend != "CPU" && begun_.unreadable.empty() && !known_ops_.contains(full_op_name(op_of(node)));
+void Capture::end_op(const ggml_tensor& node, ggml_backend_t cpu) {
+  const bool needs_cpu = cpu != nullptr && begun_.backend != "CPU" && begun_.unreadable.empty() &&
+                         !known_ops_.contains(full_op_name(begun_.op, begun_.variant));
   channel_.send(records::OpEnds{copy_out(node), needs_cpu});
   is_inside_op_ = false;
-  if (needs_cpu) channel_.send(records::OpEnds{run_on_cpu(node)});
+  if (needs_cpu) channel_.send(records::OpEnds{run_on_cpu(node, cpu)});
 }
 
-Placed Capture::run_on_cpu(const ggml_tensor& node) {
+Placed Capture::run_on_cpu(const ggml_tensor& node, ggml_backend_t cpu) {
   std::array<void*, GGML_MAX_SRC> inputs{};
   for (size_t i = 0; i < begun_.inputs.size(); ++i) inputs[i] = address(begun_.inputs[i]);
   const Placed output = placed_at(node, Placed::shared_memory, allocate(ggml_nbytes(&node)));
   std::memcpy(address(output), address(begun_.output_before), ggml_nbytes(&node));
-  // A scheduler's last backend is always the CPU.
-  ggml_backend_t cpu = ggml_backend_sched_get_backend(scheduler_, ggml_backend_sched_get_n_backends(scheduler_) - 1);
+
   return rerun_on_cpu(cpu, node, inputs, address(output)) ? output : Placed();
 }
 
@@ -108,7 +115,7 @@ int32_t Capture::end_step(std::span<const float> logits) {
     std::memcpy(address(values), logits.data(), logits.size_bytes());
   }
   channel_.send(records::Logits{values});
-  ++step_;
+
   return wait_until_read().next_token;
 }
 

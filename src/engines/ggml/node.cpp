@@ -11,6 +11,12 @@ bool computes_nothing(const ggml_tensor& node) {
   return std::ranges::contains(views, node.op) || ggml_is_empty(&node) || (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0;
 }
 
+ggml_type ggml_type_named(std::string_view name) {
+  int id = 0;
+  while (name != ggml_type_name(static_cast<ggml_type>(id))) ++id;
+  return static_cast<ggml_type>(id);
+}
+
 Tensor view_of(const ggml_tensor& tensor, const void* data) {
   Tensor view{.type = find_type(ggml_type_name(tensor.type)), .data = static_cast<const std::byte*>(data)};
   std::ranges::copy(tensor.ne, view.shape.begin());

@@ -10,6 +10,9 @@ namespace opdiff {
 // Views, empty results and nodes that the graph has switched off.
 bool computes_nothing(const ggml_tensor& node);
 
+// The name must be that of a Type.
+ggml_type ggml_type_named(std::string_view name);
+
 // The tensor's type, shape and strides, over `data`.
 Tensor view_of(const ggml_tensor& tensor, const void* data);
 

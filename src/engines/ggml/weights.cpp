@@ -1,5 +1,7 @@
 #include "engines/ggml/weights.h"
 
+#include <ggml-backend.h>
+
 #include <utility>
 
 #include "engines/ggml/node.h"
@@ -29,7 +31,13 @@ std::optional<records::Placed> place_in_files(const ggml_tensor& tensor, const s
 
 records::Placed placed_at(const ggml_tensor& tensor, int file, int64_t offset) {
   const Tensor view = view_of(tensor, nullptr);
-  return {std::string(view.type->name), view.shape, view.strides, file, offset};
+  const ggml_tensor& owner = tensor.view_src != nullptr ? *tensor.view_src : tensor;
+  Home home{.storage = reinterpret_cast<intptr_t>(&owner), .is_leaf = owner.op == GGML_OP_NONE};
+  if (owner.buffer != nullptr && tensor.data != nullptr) {
+    home.buffer = reinterpret_cast<intptr_t>(owner.buffer);
+    home.address = static_cast<char*>(tensor.data) - static_cast<char*>(ggml_backend_buffer_get_base(owner.buffer));
+  }
+  return {std::string(view.type->name), view.shape, view.strides, file, offset, home};
 }
 
 }  // namespace opdiff

@@ -5,7 +5,8 @@
 
 #include "base/error.h"
 #include "base/parallel.h"
-#include "engines/llama/devices.h"
+#include "engines/ggml/node.h"
+#include "engines/host/devices.h"
 #include "formats/ggml_log.h"
 
 namespace opdiff {
@@ -13,12 +14,6 @@ namespace {
 
 // Past 32, where backends switch to their batch kernels, and not a multiple of any tile.
 constexpr int default_random_tokens = 41;
-
-ggml_type ggml_type_named(std::string_view name) {
-  int id = 0;
-  while (name != ggml_type_name(static_cast<ggml_type>(id))) ++id;
-  return static_cast<ggml_type>(id);
-}
 
 llama_flash_attn_type flash_attention_type(std::string_view choice) {
   if (choice == "auto") return LLAMA_FLASH_ATTN_TYPE_AUTO;
@@ -110,7 +105,9 @@ void Session::make_context() {
 }
 
 records::Loaded Session::description() const {
-  records::Loaded loaded{{}, describe_device(device_), static_cast<int>(tokens_.size()), job_.decode_steps};
+  records::Loaded loaded{
+      {},
+      {job_.model, describe_device(device_), library_version(), static_cast<int>(tokens_.size()), job_.decode_steps}};
   for (const GgufFile& file : files_) loaded.files.push_back(file.path);
   return loaded;
 }

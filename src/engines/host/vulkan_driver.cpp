@@ -1,4 +1,4 @@
-#include "engines/llama/vulkan_driver.h"
+#include "engines/host/vulkan_driver.h"
 
 #include <vulkan/vulkan_core.h>
 

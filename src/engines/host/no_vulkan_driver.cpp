@@ -1,5 +1,5 @@
 // For builds without Vulkan's headers.
-#include "engines/llama/vulkan_driver.h"
+#include "engines/host/vulkan_driver.h"
 
 namespace opdiff {
 

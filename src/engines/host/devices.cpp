@@ -1,12 +1,11 @@
-#include "engines/llama/devices.h"
+#include "engines/host/devices.h"
 
 #include <unistd.h>
 
 #include <cstdlib>
 
-#include "base/error.h"
 #include "base/text.h"
-#include "engines/llama/vulkan_driver.h"
+#include "engines/host/vulkan_driver.h"
 
 namespace opdiff {
 namespace {
@@ -37,10 +36,7 @@ void load_backends(const std::string& wanted, char** arguments) {
 
 ggml_backend_dev_t device_named(const std::string& name) {
   if (ggml_backend_dev_t device = ggml_backend_dev_by_name(name.c_str())) return device;
-  std::vector<std::string> names;
-  for (size_t i = 0; i < ggml_backend_dev_count(); ++i)
-    names.emplace_back(ggml_backend_dev_name(ggml_backend_dev_get(i)));
-  throw Error("no device is named \"" + name + "\"; the devices here are " + joined(names, ", "));
+  return ggml_backend_dev_by_name(describe_devices().named(name).name.c_str());
 }
 
 std::string device_kind(ggml_backend_dev_t device) {
@@ -57,8 +53,10 @@ Device describe_device(ggml_backend_dev_t device) {
           is_vulkan ? vulkan_driver(description) : build_features(backend)};
 }
 
+std::string library_version() { return std::string("ggml ") + ggml_version() + " (commit " + ggml_commit() + ")"; }
+
 Devices describe_devices() {
-  Devices devices{.library = std::string("ggml ") + ggml_version() + " (commit " + ggml_commit() + ")"};
+  Devices devices{.library = library_version()};
   for (size_t i = 0; i < ggml_backend_dev_count(); ++i)
     devices.list.push_back(describe_device(ggml_backend_dev_get(i)));
   return devices;

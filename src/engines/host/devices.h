@@ -18,5 +18,6 @@ ggml_backend_dev_t device_named(const std::string& name);
 std::string device_kind(ggml_backend_dev_t device);
 Device describe_device(ggml_backend_dev_t device);
 Devices describe_devices();
+std::string library_version();
 
 }  // namespace opdiff

@@ -1,0 +1,31 @@
+// Each command returns its exit status.
+#pragma once
+
+#include <optional>
+#include <string>
+
+#include "diagnose/check.h"
+#include "diagnose/reproducer.h"
+
+namespace opdiff {
+
+struct Options {
+  CheckRequest request;
+  ReproducerOptions reproducers;
+  std::optional<std::string> prompt;
+  std::optional<std::string> prompt_file;
+  std::optional<std::string> json;
+  std::string trace;  // To be written.
+  double timeout_seconds = 120;
+  bool verbose = false;
+  std::string model_option;  // The first one given that only a model takes.
+};
+
+int run_check(Options options);
+int run_record(Options options);
+int run_replay(Options options);
+int run_show(const Subject& subject);
+int run_devices(const Options& options);
+int run_ops();
+
+}  // namespace opdiff

@@ -1,0 +1,62 @@
+#include "diagnose/record.h"
+
+#include <utility>
+
+#include "base/output_file.h"
+#include "formats/trace_writer.h"
+
+namespace opdiff {
+namespace {
+
+// The file is a trace from the moment that it has its name, whenever the recording is killed.
+TraceWriter start_trace(const std::string& path, const RunInfo& info) {
+  std::optional<TraceWriter> writer;
+  replace_file(path, [&](Descriptor file) { writer.emplace(std::move(file), path, info); });
+  return std::move(*writer);
+}
+
+void copy_events(OpStream& run, TraceWriter& writer, Recorded& recorded, const ProgressListener& listener) {
+  std::optional<int> unwritten_graph;  // A filter can leave a graph empty.
+  for (Progress progress{run.info().device.name, &run.info()};;) {
+    const OpStream::Event event = run.next();
+    if (const auto* graph = std::get_if<GraphBegins>(&event)) {
+      unwritten_graph = graph->step;
+    } else if (const auto* ran = std::get_if<OpRan>(&event)) {
+      if (unwritten_graph) writer.begin_graph(*std::exchange(unwritten_graph, std::nullopt));
+      writer.write_op(ran->op, ran->unreadable, ran->on_cpu);
+      ++recorded.ops;
+    } else if (const auto* end = std::get_if<StepEnds>(&event)) {
+      run.choose_token(top_token(end->logits));
+    } else {
+      recorded.remark = std::get<Finished>(event).incomplete;
+      return writer.finish(recorded.remark);
+    }
+    progress.advance(event);
+    listener(progress);
+  }
+}
+
+}  // namespace
+
+Recorded record(const Subject& subject, const std::string& device, const std::string& path,
+                const ProgressListener& listener) {
+  listener({.device = device});
+  const std::unique_ptr<OpStream> run = subject.open(device);
+  TraceWriter writer = start_trace(path, run->info());
+  Recorded recorded;
+  try {
+    copy_events(*run, writer, recorded, listener);
+    if (recorded.ops == 0 && recorded.remark.empty()) recorded.remark = "no op was recorded";
+    if (!recorded.remark.empty()) recorded.verdict = Verdict::inconclusive;
+  } catch (const Stopped& stop) {
+    const std::optional<Op>& op = run->running();
+    if (op) writer.begin_graph(op->step);
+    writer.write_stop(stop, op);
+    recorded.verdict = stop.cause == Stopped::Cause::killed ? Verdict::inconclusive : Verdict::fail;
+    recorded.remark = "the run stopped" + (op ? " in " + full_op_name(*op) + " " + op->name : "") + ": " + stop.what();
+  }
+  recorded.bytes = writer.size();
+  return recorded;
+}
+
+}  // namespace opdiff

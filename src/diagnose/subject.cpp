@@ -1,0 +1,40 @@
+#include "diagnose/subject.h"
+
+#include "base/error.h"
+#include "base/text.h"
+#include "engines/llama_run.h"
+#include "formats/gguf_file.h"
+#include "formats/recording.h"
+#include "reference/ggml/rules.h"
+
+namespace opdiff {
+
+Subject::Kind Subject::kind() const {
+  if (!program.empty()) return Kind::program;
+  return is_recording(path) ? Kind::recording : Kind::model;
+}
+
+std::vector<std::string> Subject::files() const {
+  if (kind() == Kind::program) return program;  // Any argument may name a file that it reads.
+  return kind() == Kind::recording ? recording_files(path) : model_files(path);
+}
+
+std::string Subject::name() const { return program.empty() ? path : joined(program, " "); }
+
+std::unique_ptr<OpStream> Subject::open(const std::string& device) const {
+  if (kind() == Kind::recording) return filtered(open_recording(path), filter);
+  if (kind() == Kind::program) throw Error(program.front() + ": this build cannot watch programs");
+  LlamaJob on_device = job;
+  on_device.model = path;
+  on_device.device = device;
+  on_device.known_ops = known_ops();
+  return filtered(run_llama(on_device, timeout), filter);
+}
+
+std::set<std::string> known_ops() {
+  std::set<std::string> names;
+  for (const Rule& rule : ggml_rules()) names.insert(rule.full_name());
+  return names;
+}
+
+}  // namespace opdiff

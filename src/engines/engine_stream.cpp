@@ -1,0 +1,60 @@
+#include "engines/engine_stream.h"
+
+#include <utility>
+
+namespace opdiff {
+
+EngineStream::EngineStream(std::shared_ptr<RecordSource> engine) : engine_(std::move(engine)) {
+  auto loaded = std::get<records::Loaded>(engine_->receive());
+  info_ = std::move(loaded.info);
+  for (const std::string& path : loaded.files) files_.push_back(Mapping::of_file(path));
+}
+
+OpStream::Event EngineStream::next() {
+  if (reply_) engine_->send(*std::exchange(reply_, std::nullopt));
+  records::Record record = engine_->receive();
+  if (auto* graph = std::get_if<GraphBegins>(&record)) {
+    step_ = graph->step;
+    return std::move(*graph);
+  }
+  if (const auto* logits = std::get_if<records::Logits>(&record)) {
+    reply_.emplace();
+    return StepEnds{locate(logits->values)};
+  }
+  if (auto* end = std::get_if<Finished>(&record)) return std::move(*end);
+  return finish_op(std::get<records::OpBegins>(std::move(record)));
+}
+
+OpStream::Event EngineStream::finish_op(records::OpBegins begun) {
+  Op& op = running_.emplace(Op{begun.op, begun.variant, begun.name, begun.backend, step_, begun.params});
+  op.group = std::move(begun.group);
+  op.source = std::move(begun.source);
+  for (size_t i = 0; i < begun.inputs.size(); ++i) {
+    op.inputs.at(i) = locate(begun.inputs[i]);
+    op.input_homes.at(i) = begun.inputs[i].home;
+  }
+  op.output = op.output_before = locate(begun.output_before);
+  op.output_home = begun.output_before.home;
+  const auto ended = std::get<records::OpEnds>(engine_->receive());
+  op.output = locate(ended.output);
+
+  OpRan ran{*std::exchange(running_, std::nullopt), std::move(begun.identity), std::move(begun.unreadable)};
+  try {
+    if (ended.cpu_result_follows) ran.on_cpu = locate(std::get<records::OpEnds>(engine_->receive()).output);
+  } catch (const Stopped& stop) {  // Not the fault of the device under test.
+    return Finished{"the CPU backend stopped in " + ran.op.op + ", which it ran for comparison: " + stop.what()};
+  }
+  return ran;
+}
+
+Tensor EngineStream::locate(const records::Placed& placed) const {
+  Tensor tensor{find_type(placed.type), placed.shape, placed.strides};
+  if (!tensor) return {};
+  if (placed.file == records::Placed::nowhere) return tensor;
+  const Mapping& mapping =
+      placed.file == records::Placed::shared_memory ? engine_->shared_memory() : files_.at(placed.file);
+  tensor.data = mapping.range(placed.offset, tensor.byte_span()).data();
+  return tensor;
+}
+
+}  // namespace opdiff
