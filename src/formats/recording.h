@@ -1,4 +1,4 @@
-// Files that hold a recorded run.
+// Files that hold a recorded run: a trace, or a moshi.cpp capture.
 #pragma once
 
 #include <memory>
