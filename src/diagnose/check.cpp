@@ -88,7 +88,12 @@ void check_model(const CheckRequest& request, const std::string& device, Results
     }
   }
   DeviceRun& summary = check_run(*run, {request.depth, listener, second ? &*second : nullptr}, results);
-  if (summary.ops > 0 && !summary.ops_by_backend.contains(used.name)) {
+  if (summary.drift && !summary.drift->stopped.empty()) {
+    results.unchecked.push_back("the run on " + summary.drift->against + " ended early: " + summary.drift->stopped);
+  }
+  // The device GPUOpenCL has the backend OpenCL.
+  const auto is_the_device = [&](const auto& backend) { return used.name.ends_with(backend.first); };
+  if (summary.ops > 0 && std::ranges::none_of(summary.ops_by_backend, is_the_device)) {
     const char* hint = used.kind == "accelerator" ? "it takes only large products, so try a longer prompt"
                                                   : "llama.cpp gave them all to other backends";
     results.unchecked.push_back(used.name + " ran no op: " + hint);

@@ -2,6 +2,7 @@
 
 #include <sys/socket.h>
 
+#include <algorithm>
 #include <csignal>
 #include <filesystem>
 #include <format>
@@ -25,12 +26,15 @@ std::map<std::string, std::string> engine_environment() {
   return settings;
 }
 
-std::string last_line(const Descriptor& log) {
-  std::string tail(400, '\0');
+// An abort says little itself, and the lines before it give the reason.
+std::string last_lines(const Descriptor& log) {
+  std::string tail(600, '\0');
   const off_t start = std::max<off_t>(lseek(log.get(), 0, SEEK_END) - std::ssize(tail), 0);
   tail.resize(std::max<ssize_t>(pread(log.get(), tail.data(), tail.size(), start), 0));
   tail.erase(tail.find_last_not_of("\n ") + 1);
-  return tail.substr(tail.rfind('\n') + 1);
+  if (start > 0) tail.erase(0, tail.find('\n') + 1);
+  std::ranges::replace(tail, '\n', ' ');
+  return tail;
 }
 
 }  // namespace
@@ -88,7 +92,11 @@ Stopped EngineProcess::explain_exit() {
   if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT) {
     return {Stopped::Cause::killed, how + " from outside, perhaps for lack of memory"};
   }
-  const std::string last_words = last_line(log_);
+  const std::string last_words = last_lines(log_);
+  const auto says = [&](const char* words) { return strcasestr(last_words.c_str(), words) != nullptr; };
+  if (std::ranges::any_of(std::array{"out of memory", "OutOfDeviceMemory", "OutOfHostMemory", "bad_alloc"}, says)) {
+    return {Stopped::Cause::killed, "it ran out of memory: " + last_words};
+  }
   return {Stopped::Cause::crash, last_words.empty() ? how : how + ": " + last_words};
 }
 

@@ -1,5 +1,6 @@
 #include "formats/ggml_log.h"
 
+#include <cstdio>
 #include <mutex>
 #include <utility>
 
@@ -13,6 +14,7 @@ std::string first_error;
 
 void keep_ggml_error(ggml_log_level level, const char* text, void*) {
   if (level != GGML_LOG_LEVEL_ERROR) return;
+  std::fputs(text, stderr);  // These are the last words if an abort follows.
   std::string_view message = text;
   // Messages start with the name of a function, which tells users nothing.
   if (const size_t colon = message.find(": "); colon < message.find(' ')) message.remove_prefix(colon + 2);
@@ -20,9 +22,9 @@ void keep_ggml_error(ggml_log_level level, const char* text, void*) {
   if (first_error.empty()) first_error = message.substr(0, message.find_last_not_of('\n') + 1);
 }
 
-std::string take_ggml_error() {
+std::string take_ggml_error(const char* if_none) {
   const std::scoped_lock lock(mutex);
-  return first_error.empty() ? "no reason given" : std::exchange(first_error, {});
+  return first_error.empty() ? if_none : std::exchange(first_error, {});
 }
 
 }  // namespace opdiff

@@ -5,6 +5,7 @@
 #include <utility>
 
 #include "judge/survey.h"
+#include "reference/shapes.h"
 
 namespace opdiff {
 namespace {
@@ -93,14 +94,21 @@ Judgement conclude(const Op& op, const Rule& rule, Attempt attempt) {
   if (tally.unrepresentable.count > 0 && tally.misfits.count == tally.misfits.nan + tally.misfits.infinite) {
     tally.misfits = {};
   }
+  if (!tally.fits() && tally.misfits.nan + tally.misfits.infinite == 0 && rule.unmodelled) {
+    if (const std::string_view reason = rule.unmodelled(op); !reason.empty())
+      return {not_judged, arithmetic, std::string(reason)};
+  }
   if (tally.misfits.count > 0) return {wrong, arithmetic, "", std::move(tally.misfits)};
   if (tally.excess) return {wrong, arithmetic, "", {}, tally.excess};
-  if (tally.unrepresentable.count > 0 && !any_input_holds(op, [](double value) { return !std::isfinite(value); })) {
+  if (tally.unrepresentable.count > 0) {
+    if (any_input_holds(op, [](double value) { return !std::isfinite(value); }))
+      return {not_judged, arithmetic, "its inputs hold NaN or Inf"};
     return {unrepresentable, arithmetic, "", std::move(tally.unrepresentable)};
   }
   if (tally.undefined > 0) return {not_judged, arithmetic, "its result is undefined for these inputs"};
   if (tally.nonzero > 0 && tally.telling == 0 && arithmetic != rule.allowed.front()) {
-    return {not_judged, arithmetic, "its arithmetic is so coarse for these inputs that zeros would pass"};
+    return {not_judged, arithmetic,
+            "its sums are so long and coarse that zeros would pass; try a shorter prompt, or -ctv f32"};
   }
   return {right, arithmetic};
 }
@@ -113,6 +121,7 @@ Judgement Judge::judge(const Op& op, const Rule& rule) {
     return {Judgement::Outcome::not_judged, {}, "ggml cannot decode one of its types"};
   }
   try {
+    require_fit(op.inputs[0] || op.op == "ARANGE" || rule.op.empty());
     if (rule.allowed.size() == 1) return conclude(op, rule, attempt_whole(op, rule, rule.allowed.front(), depth_));
     const std::string key = pattern(op);
     if (const auto known = fitted_.find(key); known != fitted_.end()) {

@@ -64,10 +64,11 @@ bool Survey::rules_out(const Survey& looser) const {
     return count >= 3 && well_within >= count - 1 && median_error * 1000 < looser.median_noise;
   // Rounding noise reaches every element, so a kernel that is all but exact on nine in ten does not have it.
   if (well_within * 10 >= count * 9 && high_error * 50 < looser.median_noise) return true;
-  // Imitating a rounding that the kernel does not do can only take us further from its result.
+  // Imitating a rounding that the kernel does not do can only take us further from its result. The median alone
+  // cannot tell where half of the elements are exact in any arithmetic, as in attention over two tokens.
   const double sampling_margin = 1.25 + 6 / std::sqrt(static_cast<double>(count));
   return traits(arithmetic).imitates != traits(looser.arithmetic).imitates &&
-         looser.median_error > sampling_margin * median_error;
+         looser.median_error > sampling_margin * median_error && looser.high_error > sampling_margin * high_error;
 }
 
 Survey survey(const Op& op, Arithmetic arithmetic, const Work& work, Parts parts) {

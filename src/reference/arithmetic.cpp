@@ -8,7 +8,8 @@ namespace opdiff {
 std::span<const ArithmeticTraits> all_arithmetic() {
   using enum Arithmetic;
   static constexpr auto table = std::to_array<ArithmeticTraits>({
-      {exact, "exact", Imitates::nothing, false, "The nearest value of the output type, and nothing else"},
+      {exact, "exact", Imitates::nothing, false,
+       "The nearest value of the output type; for a quantised one, about as near as ggml's own encoding"},
       {float32, "float32", Imitates::nothing, false, "Every step in float32, sums in any order"},
       {float16_table, "float16 table", Imitates::nothing, false,
        "The argument and the function's value are rounded to float16, as in a look-up table"},

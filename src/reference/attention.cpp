@@ -6,6 +6,7 @@
 #include "base/parallel.h"
 #include "reference/budget.h"
 #include "reference/product.h"
+#include "reference/shapes.h"
 
 namespace opdiff {
 namespace {
@@ -81,7 +82,8 @@ class QueryBlock {
       in_.key.read(start_of_key(in_.key, key), row);
     });
     const Operand queries = Operand::activations(
-        queries_, size, scoring, [&](int64_t q, std::span<float> row) { in_.query.read(start_of_query(q, 0), row); });
+        queries_, size, scoring, [&](int64_t q, std::span<float> row) { in_.query.read(start_of_query(q, 0), row); },
+        traits(scoring).statistical ? types::f16 : types::f32);  // Vulkan finds the codes in float16.
     Products scores(keys, queries, 0, queries_);
 
     // A fast tanh, or a logit that is kept in float16, errs relative to the logit itself.
@@ -144,6 +146,14 @@ class QueryBlock {
 }  // namespace
 
 Work attention(Attention inputs, Arithmetic arithmetic) {
+  const auto is_shared = [&](const Tensor& cache) {
+    return cache.size() > 0 && inputs.query.shape[2] % cache.shape[2] == 0 &&
+           inputs.query.shape[3] % cache.shape[3] == 0;
+  };
+  require_fit(is_shared(inputs.key) && is_shared(inputs.value) && inputs.key.shape[0] == inputs.query.shape[0] &&
+              inputs.key.shape[1] == inputs.value.shape[1]);
+  inputs.logits.require_fit_for(
+      {inputs.key.shape[1], inputs.query.shape[1], inputs.query.shape[2], inputs.query.shape[3]});
   if (!suits_weights(arithmetic, *inputs.key.type, inputs.key.shape[0])) return {};
   const Dims& shape = inputs.query.shape;
   const Dims blocks{1, divide_up(shape[1], queries_per_part), shape[2], shape[3]};

@@ -7,6 +7,7 @@
 #include "base/parallel.h"
 #include "reference/checksum.h"
 #include "reference/product.h"
+#include "reference/shapes.h"
 
 namespace opdiff {
 namespace {
@@ -65,6 +66,8 @@ Work grouped_product(const Tensor& weights, const Tensor& activations, Arithmeti
 
 Work matmul(const Tensor& weights, const Tensor& activations, Arithmetic arithmetic) {
   const Dims& shape = activations.shape;
+  require_fit(weights.size() > 0 && shape[0] == weights.shape[0] && shape[2] % weights.shape[2] == 0 &&
+              shape[3] % weights.shape[3] == 0);
   const int64_t rows_per_group = shape[1] * (shape[2] / weights.shape[2]);
   std::vector<Group> groups;
   for (int64_t begin = 0; begin < activations.rows(); begin += rows_per_group) {
@@ -81,6 +84,8 @@ Work matmul(const Tensor& weights, const Tensor& activations, Arithmetic arithme
 }
 
 Work matmul_by_expert(const Tensor& experts, const Tensor& activations, const Tensor& choices, Arithmetic arithmetic) {
+  require_fit(experts.size() > 0 && activations.size() > 0 && activations.shape[0] == experts.shape[0] &&
+              choices.rows() == activations.shape[2]);
   std::map<int64_t, std::vector<int64_t>> rows_of_expert;
   for (int64_t row = 0; const double choice : choices.values()) {
     if (choice < 0 || choice >= static_cast<double>(experts.shape[2]))

@@ -24,6 +24,20 @@ bool has_offsets(const Type& type) {
   return std::ranges::contains(names, type.name);
 }
 
+// The share of a row's values that nearly repeat an earlier one at a fixed distance, as a repetitive prompt makes them.
+double repeating_share(std::span<const float> row) {
+  constexpr size_t longest_period = 32;
+  constexpr double by_chance = 0.1;
+  int most = 0;
+  for (size_t period = 1; period <= longest_period; ++period) {
+    int alike = 0;
+    for (size_t k = period; k < row.size(); ++k) alike += std::abs(row[k] - row[k - period]) < 0.15F * std::abs(row[k]);
+    most = std::max(most, alike);
+  }
+  const auto nonzero = static_cast<double>(std::ssize(row) - std::ranges::count(row, 0.0F));
+  return most == 0 ? 0 : std::max(0.0, (most / nonzero - by_chance) / (1 - by_chance));
+}
+
 }  // namespace
 
 bool suits_weights(Arithmetic arithmetic, const Type& weights, int64_t length) {
@@ -54,7 +68,7 @@ Operand::Operand(int64_t rows, int64_t length, Arithmetic arithmetic)
 
 Operand Operand::weights(const Type& type, int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read) {
   Operand operand(rows, length, arithmetic);
-  operand.is_quantised_ = type.is_quantised();
+  operand.weight_type_ = &type;
   const Type* half = imitated_half(arithmetic);
   for (int64_t row = 0; row < rows; ++row) {
     read(row, operand.mutable_row(row));
@@ -64,20 +78,21 @@ Operand Operand::weights(const Type& type, int64_t rows, int64_t length, Arithme
   return operand;
 }
 
-Operand Operand::activations(int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read) {
+Operand Operand::activations(int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read,
+                             const Type& q8_precision) {
   Operand operand(rows, length, arithmetic);
   const int64_t rows_per_task = divide_up(16384, std::max<int64_t>(length, 1));
   parallel_for(divide_up(rows, rows_per_task), [&](int64_t task, int) {
     for (int64_t row = task * rows_per_task; row < std::min(rows, (task + 1) * rows_per_task); ++row) {
       read(row, operand.mutable_row(row));
-      operand.round_activations(row);
+      operand.round_activations(row, q8_precision);
       operand.measure(row);
     }
   });
   return operand;
 }
 
-void Operand::round_activations(int64_t index) {
+void Operand::round_activations(int64_t index, const Type& q8_precision) {
   const std::span<float> values = mutable_row(index);
   RowFacts& facts = facts_[index];
   const ArithmeticTraits& kind = traits(arithmetic_);
@@ -86,7 +101,7 @@ void Operand::round_activations(int64_t index) {
   } else if (kind.imitates != Imitates::nothing) {
     const std::vector<float> original =
         kind.statistical ? std::vector(values.begin(), values.end()) : std::vector<float>();
-    facts.ties = round_to_q8(values, kind.imitates == Imitates::q8_blocks_of_32 ? 32 : 256);
+    facts.ties = round_to_q8(values, kind.imitates == Imitates::q8_blocks_of_32 ? 32 : 256, q8_precision);
     for (size_t i = 0; i < original.size(); ++i) facts.q8_error_squares += square(original[i] - values[i]);
   }
   facts.nonzero = length_ - std::ranges::count(values, 0.0F);
@@ -94,6 +109,7 @@ void Operand::round_activations(int64_t index) {
   if (arithmetic_ != Arithmetic::float16_sums || std::ranges::any_of(values, [](float x) { return x < 0; })) return;
   const double total = std::ranges::fold_left(values, 0.0, std::plus());
   if (total > 1.01) return;
+  facts.holds_probabilities = true;
   for (const float probability : values) {
     if (probability == 0 || probability > 4 * float16_roundoff * total) continue;
     ++facts.swamped;
@@ -143,6 +159,8 @@ void Products::add_coarse_error(const Operand& weights, const Operand::RowFacts&
   using enum Arithmetic;
   constexpr double u = float16_roundoff;
   const auto terms = static_cast<double>(x.nonzero);
+  for (int64_t m = std::ssize(repeating_); x.holds_probabilities && m < width; ++m)
+    repeating_.push_back(repeating_share(weights.row(m)));
   for (int64_t m = 0; m < width; ++m) {
     const double squares = noise[at + m];
     const double result = value[at + m];
@@ -153,7 +171,7 @@ void Products::add_coarse_error(const Operand& weights, const Operand::RowFacts&
     // additions of a four-wide dot instruction. Denormal products have a fixed spacing.
     double variance = square(u) * (squares + terms * square(types::f16.smallest_normal));
     // Decoding as scale * code - offset in float16 errs relative to the offset, however small the weight.
-    if (weights.is_quantised_) variance += square(u * largest_weight * x.size.norm) / 3;
+    if (weights.weight_type_->is_quantised()) variance += square(u * largest_weight * x.size.norm) / 3;
 
     if (weights.arithmetic_ == float16_sums) {
       // Every addition rounds a partial sum, which walks at random from 0 to the result.
@@ -161,6 +179,11 @@ void Products::add_coarse_error(const Operand& weights, const Operand::RowFacts&
       // Terms below half a step of the running sum are lost, and small probabilities all pull one way.
       slack[at + m] += std::min(x.swamped_mass * largest_weight,
                                 static_cast<double>(x.swamped) * u * (std::abs(result) + std::sqrt(squares)));
+      // How a term rounds depends only on itself and on the sum's step, so like terms err alike, and add up linearly.
+      if (x.holds_probabilities)
+        slack[at + m] += repeating_[m] * terms * u * (std::abs(result) + std::sqrt(squares)) / 2;
+    } else if (weights.arithmetic_ == float16_products && weights.weight_type_ == &types::f32) {
+      slack[at + m] += product_gain_allowance * std::abs(result);  // CUDA makes tf32 operands by truncating.
     } else if (weights.arithmetic_ == bfloat16_result) {
       variance += square(types::bf16.roundoff * result) / 3;
     } else if (weights.arithmetic_ == q8_exact_sums) {

@@ -25,7 +25,9 @@ class Operand {
 
   static Operand weights(const Type& type, int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read);
   // Reads on several threads.
-  static Operand activations(int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read);
+  // `q8_precision` is the type in which a backend may work out 8-bit codes.
+  static Operand activations(int64_t rows, int64_t length, Arithmetic arithmetic, const Reader& read,
+                             const Type& q8_precision = types::f32);
 
   int64_t rows() const { return std::ssize(facts_); }
   std::span<const float> row(int64_t index) const { return {&values_[index * length_], static_cast<size_t>(length_)}; }
@@ -40,6 +42,7 @@ class Operand {
     std::vector<Tie> ties;
     double q8_error_squares = 0;
     int64_t nonzero = 0;
+    bool holds_probabilities = false;
     int64_t swamped = 0;  // Probabilities too small to move a float16 sum, and their total.
     double swamped_mass = 0;
 
@@ -48,12 +51,12 @@ class Operand {
 
   Operand(int64_t rows, int64_t length, Arithmetic arithmetic);
   std::span<float> mutable_row(int64_t index) { return {&values_[index * length_], static_cast<size_t>(length_)}; }
-  void round_activations(int64_t index);
+  void round_activations(int64_t index, const Type& q8_precision);
   void measure(int64_t index);
 
   int64_t length_;
   Arithmetic arithmetic_;
-  bool is_quantised_ = false;
+  const Type* weight_type_ = nullptr;
   std::unique_ptr<float[]> values_;
   std::unique_ptr<float[]> size_squares_;  // Statistical arithmetic only.
   std::vector<RowFacts> facts_;
@@ -74,6 +77,8 @@ struct Products {
  private:
   void add_float32_error(const Operand& weights, const Operand::RowFacts& x, int64_t at);
   void add_coarse_error(const Operand& weights, const Operand::RowFacts& x, int64_t at);
+
+  std::vector<double> repeating_;  // For each row of weights, once it is needed.
 };
 
 }  // namespace opdiff

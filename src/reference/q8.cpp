@@ -1,5 +1,6 @@
 #include "reference/q8.h"
 
+#include <algorithm>
 #include <array>
 #include <cmath>
 
@@ -18,7 +19,9 @@ constexpr float integer_rounder = 0x1.8p23F;
 
 }  // namespace
 
-std::vector<Tie> round_to_q8(std::span<float> values, int64_t block) {
+std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type& precision) {
+  // A value, the inverse scale and their product are each rounded.
+  const float code_doubt = std::max(scale_doubt, static_cast<float>(3 * precision.roundoff));
   std::vector<Tie> ties;
   for (int64_t first = 0; first < std::ssize(values); first += block) {
     const std::span<float> part = values.subspan(first, block);
@@ -33,7 +36,7 @@ std::vector<Tie> round_to_q8(std::span<float> values, int64_t block) {
       const float scaled = part[i] * inverse;
       const float code = scaled + integer_rounder - integer_rounder;
       part[i] = code * stored[0];
-      const bool is_tie = std::abs(scaled - code) >= 0.5F - std::abs(scaled) * scale_doubt;
+      const bool is_tie = std::abs(scaled - code) >= 0.5F - std::abs(scaled) * code_doubt;
       if (is_tie || scale_step > 0) ties.push_back({first + i, (is_tie ? stored[2] : 0) + std::abs(code) * scale_step});
     }
   }

@@ -17,6 +17,8 @@ struct Rule {
   std::vector<Arithmetic> allowed;  // Tightest first.
   // Returns empty Work where an arithmetic does not apply to this op's types or parameters. The first always applies.
   std::function<Work(const Op&, Arithmetic)> plan;
+  // If set, says why finite values that fit no arithmetic may still be honest, or returns nothing.
+  std::function<std::string_view(const Op&)> unmodelled;
 
   std::string full_name() const { return full_op_name(op, variant); }
 };

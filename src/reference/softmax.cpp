@@ -5,8 +5,14 @@
 
 #include "reference/budget.h"
 #include "reference/dense.h"
+#include "reference/shapes.h"
 
 namespace opdiff {
+
+void Logits::require_fit_for(const Dims& scores) const {
+  require_fit(!mask || (mask.size() > 0 && mask.shape[0] >= scores[0] && mask.shape[1] >= scores[1]));
+  require_fit(!sinks || (sinks.size() > 0 && sinks.shape[0] >= scores[2]));
+}
 
 void Logits::read_mask(const Dims& start, std::span<double> terms) const {
   if (!mask) return static_cast<void>(std::ranges::fill(terms, 0));
@@ -45,6 +51,7 @@ void scores_to_probabilities(const Logits& logits, int64_t head, std::span<const
 }
 
 Work softmax(const Tensor& scores, Logits logits) {
+  logits.require_fit_for(scores.shape);
   return by_rows(scores.shape, [=, logits = std::move(logits)](const Row& row) {
     std::vector<double> mask_terms(row.value.size());
     logits.read_mask(row.start(), mask_terms);

@@ -14,6 +14,7 @@ struct Logits {
   std::vector<double> slopes;  // Multiply the mask, by head (ALiBi). Empty means 1.
   Tensor sinks;                // If present, one more logit for each head, whose probability is dropped.
 
+  void require_fit_for(const Dims& scores) const;
   // The mask's terms for the query that starts at `start`.
   void read_mask(const Dims& start, std::span<double> terms) const;
 };

@@ -40,7 +40,6 @@ void add_drift(Lines& out, const Drift& drift, bool every_tensor) {
     out.add("    logits: KL divergence up to {:.2g} (step {}); the same top token in {} of {}", worst.kl_divergence,
             worst.step, agreeing, counted(std::ssize(drift.logits), "step"));
   }
-  if (!drift.stopped.empty()) out.add("    the run on {} ended early: {}", drift.against, drift.stopped);
 }
 
 }  // namespace opdiff

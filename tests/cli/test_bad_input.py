@@ -55,6 +55,9 @@ def test_a_gguf_that_is_no_model(check, tmp_path):
     [
         (["--device", "TPU7"], ["TPU7", "CPU"]),
         (["--device", "CPU", "--against", "TPU7"], ["TPU7"]),
+        (["--device", "CPU,TPU7"], ["TPU7"]),
+        (["--device", "BLAS", "--against", "CPU"], ["together"]),
+        (["--steps", "x"], ["--steps"]),
         (["-p", ""], ["prompt is empty"]),
         (["-f", "nowhere.txt"], ["nowhere.txt"]),
         (["--tokens", "0"], ["--tokens"]),
@@ -66,6 +69,10 @@ def test_a_gguf_that_is_no_model(check, tmp_path):
 )
 def test_bad_options(check, model, options, words):
     assert_refused(check(model(), *options), *words)
+
+
+def test_a_backend_that_does_not_load(check, model):
+    assert_refused(check(model(), environment={"GGML_BACKEND_PATH": "nowhere.so"}), "nowhere.so")
 
 
 def test_a_prompt_past_learned_positions(check, model):

@@ -41,5 +41,6 @@ def test_a_nan_is_infinite_drift(check, model):
 
 def test_a_crash_of_the_other_run_is_told(check, model):
     outcome = check(model(), "--device", "CPU", "--against", "Faulty0", faults="crash")
+    assert outcome.status == 3
     assert "planted crash" in drift_of(outcome)["stopped"]
     assert outcome.report["coverage"]["judged"] == outcome.report["coverage"]["ops"]

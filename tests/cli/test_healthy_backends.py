@@ -56,6 +56,18 @@ def test_options_that_choose_kernels(check, model, device, options):
     assert_passes(check(model("llama", "q4_k_m"), "--device", device, "--tokens", 41, *options.split()), device)
 
 
+@pytest.mark.parametrize(
+    ("prompt", "options"), [("Hello world", []), (" the" * 200, []), ("1" * 150, ["-ub", 16]), (" yes, no," * 60, [])]
+)
+def test_prompts_that_make_rounding_errors_alike(check, trained, prompt, options):
+    assert_passes(check(trained["q8_0"], "--device", "CPU", "-p", prompt, *options), "CPU")
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_two_tokens(check, model, seed):
+    assert_passes(check(model(), "--device", "CPU", "--tokens", 2, "-s", seed), "CPU")
+
+
 def test_options_reach_llama_cpp(check, model):
     def count(*options):
         return check(model(), "--device", "Faulty0", *options, faults="").report["runs"][0]["ops_by_backend"]["Faulty0"]

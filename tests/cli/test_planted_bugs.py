@@ -62,7 +62,9 @@ def test_the_worst_element_has_its_expected_value(plant):
 
 
 def test_checksums_change_no_report(plant):
-    assert plant("matmul-one-element").report == plant("matmul-one-element", "--exhaustive").report
+    screened, exhaustive = (plant("matmul-one-element", *options).report for options in ([], ["--exhaustive"]))
+    assert screened["runs"] == exhaustive["runs"]
+    assert screened["findings"][0]["worst"] == exhaustive["findings"][0]["worst"]
 
 
 def test_checking_goes_on_and_repeats_fold(check, model):

@@ -22,6 +22,7 @@ using Kernel = std::function<float(Line weights, Line activations)>;
 float half(float x) { return ggml_fp16_to_fp32(ggml_fp32_to_fp16(x)); }
 float bfloat(float x) { return ggml_bf16_to_fp32(ggml_fp32_to_bf16(x)); }
 float tf32(float x) { return std::bit_cast<float>((std::bit_cast<uint32_t>(x) + 0x1000) & ~0x1FFFU); }
+float cut_to_tf32(float x) { return std::bit_cast<float>(std::bit_cast<uint32_t>(x) & ~0x1FFFU); }
 float same(float x) { return x; }
 
 Kernel sequential(float (*round_operand)(float), float (*round_sum)(float)) {
@@ -102,6 +103,7 @@ TEST(ProductVerdict, HonestKernelsPassAsWhatTheyAre) {
     Product("bf16", length, [](Line w, Line x) {
       return bfloat(sequential(bfloat, same)(w, x));
     }).expect_right_as(bfloat16_result);
+    Product("f32", length, sequential(cut_to_tf32, same), 3).expect_right_as(float16_products);
     EXPECT_EQ(Product("f32", length, sequential(tf32, same)).judge().outcome, right);
   }
 }

@@ -24,12 +24,15 @@ int serve(int count, char** arguments, const RequestHandler& handle) try {
   setrlimit(RLIMIT_CORE, &no_core_file);
   ggml_log_set(keep_ggml_error, nullptr);
   load_backends(arguments[1], arguments);
+  const char* module = std::getenv("GGML_BACKEND_PATH");
+  const std::string module_error = module != nullptr ? take_ggml_error("") : "";
 
   const Mapping shared_memory = Mapping::shared(STDOUT_FILENO);
   dup2(STDERR_FILENO, STDOUT_FILENO);
   Channel channel{Descriptor(STDIN_FILENO)};
   while (const std::optional<records::Record> request = channel.receive()) {
     try {
+      if (!module_error.empty()) throw Error(std::string("GGML_BACKEND_PATH: ") + module_error);
       handle(*request, channel, shared_memory);
     } catch (const Error& error) {
       channel.send(records::Refusal{error.what()});

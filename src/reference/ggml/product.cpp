@@ -6,18 +6,26 @@ namespace {
 
 using enum Arithmetic;
 
-// GGML_PREC_F32 binds the sums only: ggml's own CPU backend still rounds the operands.
-bool breaks_asked_precision(const Op& op, Arithmetic arithmetic) {
+bool is_excluded(const Op& op, Arithmetic arithmetic) {
+  // The loosest arithmetic would excuse errors of 2%, and ggml's CPU backend never uses it.
+  if (arithmetic == q8_exact_sums && op.backend == "CPU") return true;
+  // GGML_PREC_F32 binds the sums only: the CPU backend still rounds the operands.
   return op.params[0] != 0 && arithmetic == float16_sums;
 }
 
 Work plan_mul_mat(const Op& op, Arithmetic arithmetic) {
-  return breaks_asked_precision(op, arithmetic) ? Work() : matmul(op.inputs[0], op.inputs[1], arithmetic);
+  return is_excluded(op, arithmetic) ? Work() : matmul(op.inputs[0], op.inputs[1], arithmetic);
 }
 
 Work plan_mul_mat_id(const Op& op, Arithmetic arithmetic) {
-  if (breaks_asked_precision(op, arithmetic)) return {};
+  if (is_excluded(op, arithmetic)) return {};
   return matmul_by_expert(op.inputs[0], op.inputs[1], op.inputs[2], arithmetic);
+}
+
+std::string_view unmodelled_product(const Op& op) {
+  const bool may_round_to_fp4 =
+      op.backend.starts_with("CUDA") && op.inputs[0].type->name.ends_with("fp4") && op.inputs[1].rows() > 1;
+  return may_round_to_fp4 ? "CUDA may round its activations to 4 bits, which has no budget" : "";
 }
 
 Work plan_out_prod(const Op& op, Arithmetic arithmetic) {
@@ -33,8 +41,8 @@ Rules ggml_product_rules() {
                                 q8_blocks_of_256, float16_products, q8_float16_products, float16_sums,
                                 bfloat16_result,  q8_exact_sums};
   return {
-      {"MUL_MAT", "", any_product, plan_mul_mat},
-      {"MUL_MAT_ID", "", any_product, plan_mul_mat_id},
+      {"MUL_MAT", "", any_product, plan_mul_mat, unmodelled_product},
+      {"MUL_MAT_ID", "", any_product, plan_mul_mat_id, unmodelled_product},
       {"OUT_PROD", "", {float32, float16_products}, plan_out_prod},
   };
 }

@@ -5,6 +5,7 @@
 #include <numbers>
 
 #include "reference/ggml/rules.h"
+#include "reference/shapes.h"
 
 namespace opdiff {
 namespace {
@@ -57,6 +58,8 @@ Work plan_rope(const Op& op, Arithmetic arithmetic) {
   if (has_sections ? layout.cycle() <= 0 : mode != adjacent && mode != neox) throw NoReference("its mode is unknown");
 
   const int64_t count = mode == vision ? rotated : rotated / 2;
+  require_fit(count >= 0 && 2 * count <= x.shape[0] && op.inputs[1].size() >= x.shape[2] * (has_sections ? 4 : 1) &&
+              (!frequency_divisors || frequency_divisors.size() >= count));
   std::vector<RotaryPair> pairs(count);
   for (int64_t i = 0; i < count; ++i) {
     RotaryPair& pair = pairs[i];
