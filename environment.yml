@@ -20,6 +20,7 @@ dependencies:
   - ninja=1.13.2
   - ccache=4.14
   - clang-tools=22.1.0
+  - clang-22=22.1.0
   - gtest=1.18.0
   - python=3.12
   - numpy=2.5.4

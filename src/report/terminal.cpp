@@ -26,11 +26,11 @@ std::string headline(const Finding& f) {
 }
 
 std::string occasions(const Finding& f) {
-  const std::string steps = !f.steps_are_tokens  ? std::format("{}step {}", f.occurrences > 1 ? "from " : "", f.step)
-                            : !f.in_decode       ? "prompt step"
-                            : f.in_prompt        ? "prompt and decode steps"
-                            : f.occurrences == 1 ? std::format("decode step {}", f.step)
-                                                 : std::format("decode steps only, from step {}", f.step);
+  std::string steps = !f.steps_are_tokens  ? std::format("{}step {}", f.occurrences > 1 ? "from " : "", f.step)
+                      : !f.in_decode       ? "prompt step"
+                      : f.in_prompt        ? "prompt and decode steps"
+                      : f.occurrences == 1 ? std::format("decode step {}", f.step)
+                                           : std::format("decode steps only, from step {}", f.step);
   if (f.op.empty()) return steps;
   return f.name + (f.occurrences > 1 ? std::format(" and {} more, ", f.occurrences - 1) : ", ") + steps;
 }
