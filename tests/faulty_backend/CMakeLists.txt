@@ -5,17 +5,29 @@ add_library(opdiff_faulty_backend MODULE
   device.cpp
   elements.cpp
   fault.cpp
+  float_product.cpp
+  graph.cpp
+  group.cpp
   half_product.cpp
   node.cpp
   faults/activations.cpp
   faults/arithmetic.cpp
   faults/attention.cpp
   faults/failures.cpp
+  faults/fused_norms.cpp
+  faults/fused_products.cpp
+  faults/fused_views.cpp
+  faults/layouts.cpp
   faults/movement.cpp
   faults/norms.cpp
+  faults/ordering.cpp
   faults/products.cpp
+  faults/races.cpp
+  faults/ranges.cpp
   faults/recurrent.cpp
-  faults/rope.cpp)
+  faults/rope.cpp
+  faults/stray_reads.cpp
+  faults/stray_writes.cpp)
 target_compile_features(opdiff_faulty_backend PRIVATE cxx_std_23)
 target_include_directories(opdiff_faulty_backend PRIVATE ${CMAKE_CURRENT_SOURCE_DIR}/..)
 target_link_libraries(opdiff_faulty_backend PRIVATE opdiff_ggml ggml::ggml nlohmann_json::nlohmann_json)

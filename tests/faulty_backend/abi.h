@@ -19,7 +19,9 @@ struct BufferType {
   const char* (*name)(ggml_backend_buffer_type_t);
   ggml_backend_buffer_t (*allocate)(ggml_backend_buffer_type_t, std::size_t size);
   std::size_t (*alignment)(ggml_backend_buffer_type_t);
-  Unused<3> limits_and_is_host{};
+  Unused<1> largest_size{};
+  std::size_t (*allocated_size)(ggml_backend_buffer_type_t, const ggml_tensor*);
+  Unused<1> is_host{};
   ggml_backend_dev_t device;
   void* context = nullptr;
 };
@@ -51,7 +53,8 @@ struct Backend {
   Unused<6> asynchronous_copies{};
   Unused<4> plans{};
   ggml_status (*compute)(ggml_backend_t, ggml_cgraph*);
-  Unused<3> events_and_optimize{};
+  Unused<2> events{};
+  void (*optimize)(ggml_backend_t, ggml_cgraph*);
   ggml_backend_dev_t device;
   void* context;
 };
@@ -77,8 +80,21 @@ struct Registry {
   const char* (*name)(ggml_backend_reg_t);
   std::size_t (*device_count)(ggml_backend_reg_t);
   ggml_backend_dev_t (*device)(ggml_backend_reg_t, std::size_t index);
-  Unused<1> extensions{};
+  void* (*extension)(ggml_backend_reg_t, const char* name);
   void* context = nullptr;
+};
+
+// The start of ggml_cgraph. `use_counts` follows the slots of an open-addressed set of the whole graph's tensors.
+struct Graph {
+  int capacity;
+  int node_count;
+  int leaf_count;
+  ggml_tensor** nodes;
+  std::array<ggml_tensor**, 3> gradients_and_leaves;
+  std::int32_t* use_counts;
+  std::size_t slot_count;
+  std::uint32_t* occupied_slots;
+  ggml_tensor** slots;
 };
 
 }  // namespace opdiff::faulty::abi
@@ -88,6 +104,7 @@ struct ggml_backend_buffer_type : opdiff::faulty::abi::BufferType {};
 struct ggml_backend_buffer : opdiff::faulty::abi::Buffer {};
 struct ggml_backend : opdiff::faulty::abi::Backend {};
 struct ggml_backend_device : opdiff::faulty::abi::Device {};
+struct ggml_cgraph : opdiff::faulty::abi::Graph {};
 struct ggml_backend_reg : opdiff::faulty::abi::Registry {};
 
 extern "C" ggml_backend_buffer_t ggml_backend_buffer_init(ggml_backend_buffer_type_t type,

@@ -11,6 +11,9 @@ class CpuDelegate {
 
   ggml_status compute(ggml_tensor& node);
 
+  // The number of threads that the caller asked for. Faults imitate them; the work is done on one.
+  int requested_threads = 1;
+
  private:
   ggml_backend_ptr backend_;
   ggml_context_ptr context_;

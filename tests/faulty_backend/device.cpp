@@ -2,13 +2,15 @@
 #include <cstdio>
 #include <cstdlib>
 #include <print>
+#include <string_view>
 #include <utility>
-#include <vector>
 
 #include "faulty_backend/abi.h"
 #include "faulty_backend/buffer.h"
 #include "faulty_backend/cpu_delegate.h"
 #include "faulty_backend/fault.h"
+#include "faulty_backend/graph.h"
+#include "faulty_backend/group.h"
 #include "faulty_backend/node.h"
 
 namespace opdiff::faulty {
@@ -17,25 +19,49 @@ namespace {
 constexpr const char* device_name = "Faulty0";
 constexpr std::size_t advertised_memory = std::size_t{8} << 30;
 
-std::vector<const Fault*>& planted_faults() {
-  static std::vector<const Fault*> faults;
-  return faults;
-}
-
 ggml_backend_dev_t cpu_device() { return ggml_backend_dev_by_type(GGML_BACKEND_DEVICE_TYPE_CPU); }
+
+// Returns how many nodes from `first` on have run as one group, which is 0 if no planted fusion takes them.
+std::size_t compute_fused(const ggml_cgraph& graph, std::size_t first, CpuDelegate& cpu) {
+  for (const Fault* fault : planted_faults()) {
+    if (const Fusion& fusion = fault->fusion; fusion.kernel != nullptr && can_fuse(graph, first, fusion)) {
+      if (Group group(nodes_of(graph).subspan(first, fusion.nodes.size()), fusion, cpu); fusion.kernel(group)) {
+        return fusion.nodes.size();
+      }
+    }
+  }
+  return 0;
+}
 
 ggml_status compute_graph(ggml_backend_t backend, ggml_cgraph* graph) {
   auto& cpu = *static_cast<CpuDelegate*>(backend->context);
-  for (int i = 0; i < ggml_graph_n_nodes(graph); ++i) {
-    const ggml_tensor* tensor = ggml_graph_node(graph, i);
-    if (ggml_is_empty(tensor) || (tensor->flags & GGML_TENSOR_FLAG_COMPUTE) == 0) {
-      continue;
-    }
-    if (const ggml_status status = Node(*tensor, planted_faults(), cpu).compute(); status != GGML_STATUS_SUCCESS) {
-      return status;
+  const auto nodes = nodes_of(*graph);
+  for (std::size_t i = 0; i < nodes.size();) {
+    if (const std::size_t fused = compute_fused(*graph, i, cpu); fused > 0) {
+      i += fused;
+    } else if (const ggml_tensor& tensor = *nodes[i++]; is_to_run(tensor)) {
+      if (const ggml_status status = Node(tensor, planted_faults(), cpu).compute(); status != GGML_STATUS_SUCCESS) {
+        return status;
+      }
     }
   }
   return GGML_STATUS_SUCCESS;
+}
+
+void optimize_graph(ggml_backend_t /*backend*/, ggml_cgraph* graph) {
+  for (const Fault* fault : planted_faults()) {
+    if (fault->reorder != nullptr) {
+      fault->reorder(nodes_of(*graph));
+    }
+  }
+}
+
+void set_threads(ggml_backend_t backend, int count) {
+  static_cast<CpuDelegate*>(backend->context)->requested_threads = count;
+}
+
+void* find_extension(ggml_backend_reg_t /*registry*/, const char* name) {
+  return std::string_view(name) == "ggml_backend_set_n_threads" ? reinterpret_cast<void*>(set_threads) : nullptr;
 }
 
 void free_backend(ggml_backend_t backend) {
@@ -50,6 +76,7 @@ ggml_backend_t new_backend(ggml_backend_dev_t device, const char* /*parameters*/
       .name = [](ggml_backend_t) { return device_name; },
       .free = free_backend,
       .compute = compute_graph,
+      .optimize = optimize_graph,
       .device = device,
       .context = new CpuDelegate(cpu_device()),
   }};
@@ -89,6 +116,7 @@ extern "C" [[gnu::visibility("default")]] ggml_backend_reg_t ggml_backend_init()
       .name = [](ggml_backend_reg_t) { return "Faulty"; },
       .device_count = [](ggml_backend_reg_t) { return std::size_t{1}; },
       .device = only_device,
+      .extension = find_extension,
   }};
   const char* names = std::getenv("OPDIFF_FAULTS");
   auto faults = find_faults(names != nullptr ? names : "");

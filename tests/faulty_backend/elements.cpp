@@ -60,6 +60,22 @@ void set(const ggml_tensor& tensor, const Index& index, float value) {
   }
 }
 
+std::vector<float> read_row(const ggml_tensor& tensor, const Index& row) {
+  std::vector<float> values(static_cast<std::size_t>(tensor.ne[0]));
+  if (tensor.type == GGML_TYPE_F32) {
+    std::memcpy(values.data(), address(tensor, row), std::span(values).size_bytes());
+  } else {
+    ggml_get_type_traits(tensor.type)->to_float(address(tensor, row), values.data(), tensor.ne[0]);
+  }
+  return values;
+}
+
+void write_row(const ggml_tensor& tensor, const Index& row, std::span<const float> values) {
+  std::memcpy(address(tensor, row), values.data(), values.size_bytes());
+}
+
+std::byte* end_of(const ggml_tensor& tensor) { return address(tensor, {}) + ggml_nbytes(&tensor); }
+
 void for_each_row(const ggml_tensor& tensor, const std::function<void(Index)>& visit) {
   for (std::int64_t i3 = 0; i3 < tensor.ne[3]; ++i3) {
     for (std::int64_t i2 = 0; i2 < tensor.ne[2]; ++i2) {

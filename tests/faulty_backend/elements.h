@@ -7,6 +7,8 @@
 #include <cstddef>
 #include <cstdint>
 #include <functional>
+#include <span>
+#include <vector>
 
 namespace opdiff::faulty {
 
@@ -17,6 +19,13 @@ std::byte* address(const ggml_tensor& tensor, const Index& index);
 
 float get(const ggml_tensor& tensor, const Index& index);
 void set(const ggml_tensor& tensor, const Index& index, float value);
+
+// Whole rows, which must be contiguous. Reading takes any type, and writing takes f32.
+std::vector<float> read_row(const ggml_tensor& tensor, const Index& row);
+void write_row(const ggml_tensor& tensor, const Index& row, std::span<const float> values);
+
+// The first byte after a tensor.
+std::byte* end_of(const ggml_tensor& tensor);
 
 void for_each_index(const ggml_tensor& tensor, const std::function<void(Index)>& visit);
 void for_each_row(const ggml_tensor& tensor, const std::function<void(Index)>& visit);
@@ -34,5 +43,9 @@ void assume_contiguous(ggml_tensor& tensor);
 float truncate_mantissa(float value, int bits);
 
 constexpr std::int64_t round_down(std::int64_t count, std::int64_t multiple) { return count - (count % multiple); }
+
+constexpr std::int64_t shortfall(std::int64_t count, std::int64_t multiple) {
+  return (multiple - (count % multiple)) % multiple;
+}
 
 }  // namespace opdiff::faulty

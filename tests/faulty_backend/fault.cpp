@@ -8,6 +8,8 @@
 #include <ranges>
 #include <utility>
 
+#include "faulty_backend/graph.h"
+
 namespace opdiff::faulty {
 namespace {
 
@@ -17,6 +19,13 @@ const std::vector<Fault>& all_faults() {
     for (auto family : {product_faults, norm_faults, rope_faults, attention_faults, activation_faults,
                         arithmetic_faults, movement_faults, recurrent_faults, failure_faults}) {
       std::ranges::move(family(), std::back_inserter(all));
+    }
+    for (auto family : {fused_norm_faults, fused_product_faults, fused_view_faults, ordering_faults, race_faults,
+                        stray_write_faults, stray_read_faults, layout_faults, range_faults}) {
+      for (Fault& fault : family()) {
+        fault.is_hidden = true;
+        all.push_back(std::move(fault));
+      }
     }
     return all;
   }();
@@ -31,13 +40,40 @@ std::string unknown_fault_message(std::string_view name) {
   return message;
 }
 
+// Views compute nothing, so a finding does not list them.
+std::vector<std::string_view> ops_of_finding(const Fault& fault) {
+  std::vector<std::string_view> names;
+  for (const ggml_op op : fault.fusion.nodes.empty() ? std::vector{fault.op, fault.overtaker} : fault.fusion.nodes) {
+    if (!is_view(op)) {
+      names.emplace_back(ggml_op_name(op));
+    }
+  }
+  return names;
+}
+
 std::string table_as_json() {
-  constexpr std::array kind_names{"wrong-value", "non-finite", "crash", "hang", "none"};
+  constexpr std::array kind_names{"wrong-value", "non-finite",         "crash", "hang", "fusion",
+                                  "stray-write", "uninitialised-read", "flaky", "none"};
+  constexpr std::array field_kind_names{"",
+                                        "float16-range",
+                                        "fusion",
+                                        "strided-or-in-place",
+                                        "race",
+                                        "write-past-tail",
+                                        "read-past-tail",
+                                        "reordering",
+                                        "large-offset",
+                                        "weights-changed",
+                                        "driver-function"};
   nlohmann::json table;
   for (const Fault& fault : all_faults()) {
     table.push_back({{"name", fault.name},
                      {"op", ggml_op_name(fault.op)},
                      {"kind", kind_names.at(std::to_underlying(fault.kind))},
+                     {"ops", ops_of_finding(fault)},
+                     {"field_kind", field_kind_names.at(std::to_underlying(fault.field_kind))},
+                     {"hidden", fault.is_hidden},
+                     {"slow", fault.field_kind == FieldKind::large_offset},
                      {"model", fault.trigger.model},
                      {"type", fault.trigger.type},
                      {"options", fault.trigger.options},
@@ -47,6 +83,11 @@ std::string table_as_json() {
 }
 
 }  // namespace
+
+std::vector<const Fault*>& planted_faults() {
+  static std::vector<const Fault*> faults;
+  return faults;
+}
 
 std::expected<std::vector<const Fault*>, std::string> find_faults(std::string_view names) {
   std::vector<const Fault*> found;
@@ -61,7 +102,8 @@ std::expected<std::vector<const Fault*>, std::string> find_faults(std::string_vi
   return found;
 }
 
-// A JSON array of {name, op, kind, model, type, options, description}, from which tests take their cases.
+// A JSON array of {name, op, ops, kind, field_kind, hidden, slow, model, type, options, description}, from which
+// tests take their cases.
 extern "C" [[gnu::visibility("default")]] const char* opdiff_fault_table() {
   static const std::string table = table_as_json();
   return table.c_str();

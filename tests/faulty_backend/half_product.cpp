@@ -3,15 +3,12 @@
 #include <algorithm>
 #include <bit>
 #include <cmath>
-#include <cstring>
 #include <limits>
-#include <span>
 #include <vector>
 
 #include "faulty_backend/elements.h"
 
 namespace opdiff::faulty {
-namespace {
 
 // Adding and removing a large enough number makes float32 round at float16's last place, ties to even.
 // This is several times faster than a round trip through ggml's conversions.
@@ -25,13 +22,10 @@ float round_to_half(float value) {
                                               : value * std::numeric_limits<float>::infinity();
 }
 
+namespace {
+
 std::vector<float> rounded_row(const ggml_tensor& tensor, const Index& row) {
-  std::vector<float> values(static_cast<std::size_t>(tensor.ne[0]));
-  if (tensor.type == GGML_TYPE_F32) {
-    std::memcpy(values.data(), address(tensor, row), std::span(values).size_bytes());
-  } else {
-    ggml_get_type_traits(tensor.type)->to_float(address(tensor, row), values.data(), tensor.ne[0]);
-  }
+  std::vector<float> values = read_row(tensor, row);
   std::ranges::transform(values, values.begin(), round_to_half);
   return values;
 }

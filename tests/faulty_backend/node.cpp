@@ -35,6 +35,8 @@ Node::Node(const ggml_tensor& tensor, std::span<const Fault* const> faults, CpuD
   }
 }
 
+int Node::threads() const { return cpu_->requested_threads; }
+
 ggml_tensor& Node::copy_src(std::size_t slot) {
   private_memory_.push_back(detach(src(slot)));
   return src(slot);
@@ -61,7 +63,7 @@ ggml_status Node::compute() {
   while (!pending_.empty()) {
     const Fault& fault = *pending_.front();
     pending_ = pending_.subspan(1);
-    if (fault.op == out_.op) {
+    if (fault.op == out_.op && fault.plant != nullptr) {
       fault.plant(*this);
     }
   }

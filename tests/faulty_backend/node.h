@@ -34,6 +34,9 @@ class Node {
   [[nodiscard]] bool has_src(std::size_t slot) const { return out_.src[slot] != nullptr; }
   void drop_src(std::size_t slot) { out_.src[slot] = nullptr; }
 
+  [[nodiscard]] bool is_in_place() const { return out_.data == sources_[0].data; }
+  [[nodiscard]] int threads() const;
+
   // Moves an input to private memory, where its values may be changed.
   ggml_tensor& copy_src(std::size_t slot);
 

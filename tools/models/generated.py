@@ -12,12 +12,14 @@ from tools.models.architectures import ARCHITECTURES
 from tools.models.description import CONTEXT, VOCABULARY, WIDTH, Architecture
 from tools.models.errors import ModelError
 from tools.models.files import FLOAT_TYPES, Array, Metadata, quantize, write_gguf
+from tools.models.variants import VARIANTS
 
 
 def generate(architecture: str, out: Path | str, weight_type: str = "f16", seed: int = 0) -> Path:
     """Writes the model to `out` and returns that path. Types other than f32, f16 and bf16 need llama-quantize."""
-    if architecture not in ARCHITECTURES:
-        raise ModelError(f"unknown architecture '{architecture}'; choose from {', '.join(ARCHITECTURES)}")
+    known = ARCHITECTURES | VARIANTS
+    if architecture not in known:
+        raise ModelError(f"unknown architecture '{architecture}'; choose from {', '.join(known)}")
     if seed < 0:
         raise ModelError(f"the seed must not be negative, and it is {seed}")
     out = Path(out)
@@ -27,7 +29,7 @@ def generate(architecture: str, out: Path | str, weight_type: str = "f16", seed:
             quantize(generate(architecture, Path(directory) / "f16.gguf", "f16", seed), out, weight_type)
         return out
 
-    model = ARCHITECTURES[architecture]
+    model = known[architecture]
     settings = {
         "block_count": len(model.layers),
         "context_length": CONTEXT,
@@ -37,7 +39,7 @@ def generate(architecture: str, out: Path | str, weight_type: str = "f16", seed:
     metadata = {
         "general.name": f"generated {architecture}",
         **{f"{model.gguf_name}.{key}": value for key, value in settings.items()},
-        **_byte_tokenizer(),
+        **({"tokenizer.ggml.model": "none"} if "vocab_size" in settings else _byte_tokenizer()),
     }
     write_gguf(out, model.gguf_name, metadata, _tensors(model, seed), weight_type)
     return out

@@ -82,7 +82,8 @@ void argsort_last_pass(Node& node) {
 std::vector<Fault> arithmetic_faults() {
   return {
       {"add-bias-tail", GGML_OP_ADD, on("gpt2"), "the last 4 elements of a broadcast row are not added", add_bias_tail},
-      {"add-stride", GGML_OP_ADD, on("moe"), "a strided second operand is read as if contiguous", add_stride},
+      {"add-stride", GGML_OP_ADD, on("moe"), "a strided second operand is read as if contiguous", add_stride,
+       Kind::wrong_value, FieldKind::strided_or_in_place},
       {"add-flipped-bit", GGML_OP_ADD, on("llama"), "the fifth mantissa bit of one element is flipped",
        add_flipped_bit},
       {"add-id-row", GGML_OP_ADD_ID, on("gpt-oss"), "every expert gets the first expert's bias", add_id_row},

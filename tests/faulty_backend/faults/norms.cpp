@@ -31,7 +31,7 @@ std::vector<Fault> norm_faults() {
       {"rms-norm-fixed-epsilon", GGML_OP_RMS_NORM, on("mamba"), "epsilon is always 1e-6", rms_norm_fixed_epsilon},
       {"rms-norm-count", GGML_OP_RMS_NORM, on("llama"), "the mean square divides by n - 1", divide_by_one_less},
       {"rms-norm-stride", GGML_OP_RMS_NORM, on("qwen3next"), "a strided input is read as if contiguous",
-       rms_norm_stride},
+       rms_norm_stride, Kind::wrong_value, FieldKind::strided_or_in_place},
       {"norm-epsilon", GGML_OP_NORM, on("gpt2"), "epsilon is ignored", ignore_epsilon},
       {"norm-sample-variance", GGML_OP_NORM, on("gpt2"), "the variance divides by n - 1", divide_by_one_less},
       {"norm-mean", GGML_OP_NORM, on("bert"), "the mean is not subtracted", norm_mean},
