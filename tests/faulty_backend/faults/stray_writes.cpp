@@ -83,8 +83,9 @@ void decode_rescales_weights(Node& node) {
 
 std::vector<Fault> stray_write_faults() {
   return {
-      {"write-zeros-past-tail", GGML_OP_ROPE, on("llama"), "the idle threads of the last workgroup of 1024 store zeros",
-       zeros_past_tail, Kind::stray_write, FieldKind::write_past_tail},
+      {"write-zeros-past-tail", GGML_OP_RMS_NORM, on("llama"),
+       "the idle threads of the last workgroup of 1024 store zeros", zeros_past_tail, Kind::stray_write,
+       FieldKind::write_past_tail},
       {"write-tile-past-tail", GGML_OP_MUL_MAT, on("llama"), "the last tile of 16 tokens is stored whole",
        tile_past_tail, Kind::stray_write, FieldKind::write_past_tail},
       {"write-before-start", GGML_OP_MUL, on("llama"), "16 values are stored before the output", vector_before_start,
