@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engines/job.h"
+#include "judge/headroom.h"
 #include "reference/arithmetic.h"
 #include "tensor/tensor.h"
 
@@ -106,6 +107,7 @@ struct DeviceRun {
   std::map<std::string, int64_t> ops_by_backend;
   std::vector<Gap> gaps;
   std::optional<Drift> drift;
+  Headroom headroom;
 };
 
 struct Results {

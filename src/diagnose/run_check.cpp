@@ -22,6 +22,8 @@ class RunCheck {
     for (Progress progress{summary_.info.device.name, &summary_.info};;) {
       const OpStream::Event event = run_.next();
       if (const auto* ran = std::get_if<OpRan>(&event)) {
+        // After a fault, the values are no longer the model's.
+        if (ran->unreadable.empty() && summary_.right == summary_.judged) summary_.headroom.watch(ran->op);
         const std::string_view verdict = count(ran->op, judge(*ran));
         if (second != nullptr) second->follow(*ran, verdict);
       } else if (const auto* graph = std::get_if<GraphBegins>(&event)) {

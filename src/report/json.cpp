@@ -3,6 +3,7 @@
 #include <cmath>
 #include <nlohmann/json.hpp>
 
+#include "report/headroom_json.h"
 #include "report/words.h"
 
 namespace opdiff {
@@ -110,6 +111,7 @@ Json run_json(const DeviceRun& run) {
             {"ops_by_backend", run.ops_by_backend},
             {"arithmetic", arithmetic},
             {"not_judged", array_of(run.gaps, gap)}};
+  json["headroom"] = headroom_json(run.headroom);
   if (run.drift) json["drift"] = drift_json(*run.drift);
   return json;
 }

@@ -5,6 +5,7 @@
 
 #include "graph/op.h"
 #include "report/drift_lines.h"
+#include "report/headroom_lines.h"
 #include "report/lines.h"
 
 namespace opdiff {
@@ -126,6 +127,7 @@ std::string to_terminal_text(const Results& results, bool verbose) {
     out.add("{}", run_title(run));
     add_arithmetic(out, run);
     add_gaps(out, run);
+    add_headroom(out, run.headroom);
     if (run.drift) add_drift(out, *run.drift, verbose);
     out.add("");
   }
