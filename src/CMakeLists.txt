@@ -20,7 +20,7 @@ opdiff_layer(formats USES graph LIBRARIES opdiff_ggml nlohmann_json::nlohmann_js
 target_include_directories(opdiff_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 opdiff_layer(reference USES graph LIBRARIES hwy::hwy SUBFOLDERS ggml)
 opdiff_layer(judge USES reference LIBRARIES hwy::hwy)
-opdiff_layer(engines USES formats LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json reproc++ SUBFOLDERS ggml)
+opdiff_layer(engines USES formats LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json reproc++ SUBFOLDERS ggml program)
 opdiff_layer(diagnose USES judge engines)
 opdiff_layer(report USES diagnose LIBRARIES nlohmann_json::nlohmann_json)
 
@@ -43,12 +43,14 @@ file(GLOB replay_sources CONFIGURE_DEPENDS engines/replay/*.cpp)
 add_executable(opdiff-ggml-engine ${replay_sources})
 target_link_libraries(opdiff-ggml-engine PRIVATE opdiff_host)
 
+add_subdirectory(engines/program)
+
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
 add_executable(opdiff ${cli_sources})
 target_include_directories(opdiff PRIVATE .)
 target_compile_definitions(opdiff PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
 target_compile_options(opdiff PRIVATE -O1)
 target_link_libraries(opdiff PRIVATE opdiff_report CLI11::CLI11)
-add_dependencies(opdiff opdiff-llama-engine opdiff-ggml-engine)
+add_dependencies(opdiff opdiff-llama-engine opdiff-ggml-engine opdiff-preload opdiff-capture)
 
 install(TARGETS opdiff opdiff-llama-engine opdiff-ggml-engine)

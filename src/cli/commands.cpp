@@ -40,6 +40,7 @@ void prepare(Options& options) {
   subject.timeout = options.reproducers.timeout =
       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout_seconds));
   subject.filter.takes_step(0);
+  subject.keeps_standard_output = options.json != "-";
   if (subject.kind() == Subject::Kind::model) {
     choose_prompt(options.prompt, options.prompt_file, subject.job);
   } else if (!options.model_option.empty()) {

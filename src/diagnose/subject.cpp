@@ -1,8 +1,8 @@
 #include "diagnose/subject.h"
 
-#include "base/error.h"
 #include "base/text.h"
 #include "engines/llama_run.h"
+#include "engines/program/program_run.h"
 #include "formats/gguf_file.h"
 #include "formats/recording.h"
 #include "reference/ggml/rules.h"
@@ -23,7 +23,9 @@ std::string Subject::name() const { return program.empty() ? path : joined(progr
 
 std::unique_ptr<OpStream> Subject::open(const std::string& device) const {
   if (kind() == Kind::recording) return filtered(open_recording(path), filter);
-  if (kind() == Kind::program) throw Error(program.front() + ": this build cannot watch programs");
+  if (kind() == Kind::program) {
+    return filtered(run_program({program, filter, known_ops(), timeout, keeps_standard_output}), filter);
+  }
   LlamaJob on_device = job;
   on_device.model = path;
   on_device.device = device;

@@ -17,6 +17,7 @@ struct Subject {
   LlamaJob job;                      // For a model. Its file and device are set for each run.
   Filter filter;
   std::chrono::milliseconds timeout{};
+  bool keeps_standard_output = true;  // Otherwise a program's goes to standard error.
 
   // These throw Error if the file cannot be read.
   Kind kind() const;

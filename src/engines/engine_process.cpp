@@ -2,42 +2,15 @@
 
 #include <sys/socket.h>
 
-#include <algorithm>
 #include <csignal>
-#include <filesystem>
 #include <format>
-#include <map>
 #include <reproc++/reproc.hpp>
 
 #include "base/error.h"
 #include "base/output_file.h"
+#include "engines/child.h"
 
 namespace opdiff {
-namespace {
-
-// The limit on one op's tensors. Only the pages that are used take memory.
-constexpr int64_t shared_memory_bytes = int64_t{64} << 30;
-
-std::map<std::string, std::string> engine_environment() {
-  // The engine and the judge take turns, so the engine's idle threads must sleep instead of spinning.
-  std::map<std::string, std::string> settings{
-      {"OMP_WAIT_POLICY", "passive"}, {"KMP_BLOCKTIME", "0"}, {"GGML_NO_BACKTRACE", "1"}};
-  std::erase_if(settings, [](const auto& setting) { return std::getenv(setting.first.c_str()) != nullptr; });
-  return settings;
-}
-
-// An abort says little itself, and the lines before it give the reason.
-std::string last_lines(const Descriptor& log) {
-  std::string tail(600, '\0');
-  const off_t start = std::max<off_t>(lseek(log.get(), 0, SEEK_END) - std::ssize(tail), 0);
-  tail.resize(std::max<ssize_t>(pread(log.get(), tail.data(), tail.size(), start), 0));
-  tail.erase(tail.find_last_not_of("\n ") + 1);
-  if (start > 0) tail.erase(0, tail.find('\n') + 1);
-  std::ranges::replace(tail, '\n', ' ');
-  return tail;
-}
-
-}  // namespace
 
 EngineProcess::EngineProcess(const std::string& program, const std::string& device, std::chrono::milliseconds timeout)
     : timeout_(timeout),
@@ -57,7 +30,7 @@ EngineProcess::EngineProcess(const std::string& program, const std::string& devi
   options.redirect.out.handle = memory_file_.get();
   options.redirect.err.handle = log_.get();
   options.stop.first = {reproc::stop::kill, reproc::milliseconds(5000)};  // A wedged driver can outlast a kill.
-  const std::string path = std::filesystem::read_symlink("/proc/self/exe").replace_filename(program);
+  const std::string path = own_folder() / program;
   if (const std::error_code error = process_->start(std::array{path, device}, options)) {
     throw Error(path + ": " + error.message());
   }
@@ -68,10 +41,7 @@ EngineProcess::~EngineProcess() = default;
 records::Record EngineProcess::receive() {
   is_idle_ = false;
   for (;;) {
-    if (!channel_.wait(timeout_)) {
-      throw Stopped(Stopped::Cause::hang,
-                    std::format("no answer in {:g} s", std::chrono::duration<double>(timeout_).count()));
-    }
+    if (!channel_.wait(timeout_)) throw hang_after(timeout_);
     std::optional<records::Record> record = channel_.receive();
     if (!record) throw explain_exit();
     if (const auto* refusal = std::get_if<records::Refusal>(&*record)) throw Error(refusal->message);
@@ -92,12 +62,7 @@ Stopped EngineProcess::explain_exit() {
   if (signal == SIGKILL || signal == SIGTERM || signal == SIGINT) {
     return {Stopped::Cause::killed, how + " from outside, perhaps for lack of memory"};
   }
-  const std::string last_words = last_lines(log_);
-  const auto says = [&](const char* words) { return strcasestr(last_words.c_str(), words) != nullptr; };
-  if (std::ranges::any_of(std::array{"out of memory", "OutOfDeviceMemory", "OutOfHostMemory", "bad_alloc"}, says)) {
-    return {Stopped::Cause::killed, "it ran out of memory: " + last_words};
-  }
-  return {Stopped::Cause::crash, last_words.empty() ? how : how + ": " + last_words};
+  return crash_with_log(how, log_);
 }
 
 }  // namespace opdiff

@@ -36,6 +36,10 @@ OpStream::Event EngineStream::finish_op(records::OpBegins begun) {
   op.output = op.output_before = locate(begun.output_before);
   op.output_home = begun.output_before.home;
   const auto ended = std::get<records::OpEnds>(engine_->receive());
+  if (ended.output.type.empty()) {
+    running_.reset();
+    return next();
+  }
   op.output = locate(ended.output);
 
   OpRan ran{*std::exchange(running_, std::nullopt), std::move(begun.identity), std::move(begun.unreadable)};

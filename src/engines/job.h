@@ -38,6 +38,13 @@ struct ReplayJob {
   std::set<std::string> known_ops;
 };
 
+// One graph of a program, which asks for it before it computes.
+struct ProgramJob {
+  int step = 0;
+  bool is_wanted = true;  // Otherwise the graph runs unwatched.
+  std::set<std::string> known_ops;
+};
+
 struct Devices {
   std::vector<Device> list;
   std::string library;

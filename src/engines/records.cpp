@@ -9,6 +9,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LlamaJob, model, device, prompt, random_token
                                    threads, gpu_layers, known_ops)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Filter, steps, ops, names)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayJob, path, device, as_graphs, filter, known_ops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramJob, step, is_wanted, known_ops)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finished, incomplete)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphBegins, step, identities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, list, library)

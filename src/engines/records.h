@@ -58,7 +58,7 @@ struct OpBegins {
 };
 
 struct OpEnds {
-  Placed output;
+  Placed output;                    // Absent if a program called the op off.
   bool cpu_result_follows = false;  // As one more OpEnds, whose output is absent if the CPU cannot run the op.
 };
 
@@ -67,8 +67,8 @@ struct Logits {
   Placed values;
 };
 
-using Record = std::variant<LlamaJob, ReplayJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded,
-                            GraphBegins, OpBegins, OpEnds, Logits, Finished>;
+using Record = std::variant<LlamaJob, ReplayJob, ProgramJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal,
+                            Loaded, GraphBegins, OpBegins, OpEnds, Logits, Finished>;
 
 std::vector<uint8_t> encode(const Record& record);
 Record decode(const std::vector<uint8_t>& bytes);

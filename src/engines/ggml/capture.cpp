@@ -2,10 +2,10 @@
 
 #include <cstdlib>
 #include <cstring>
+#include <utility>
 
 #include "base/parallel.h"
 #include "engines/ggml/cpu_rerun.h"
-#include "engines/ggml/node.h"
 #include "engines/ggml/weights.h"
 
 namespace opdiff {
@@ -17,51 +17,31 @@ constexpr int64_t window_bytes = 32 << 20;
 
 // Backends reorder nodes and names repeat, so a node is known by its name, its shape and its sources' names.
 std::string likeness(const ggml_tensor& node) {
-  std::string text = std::string(ggml_op_desc(&node)) + " " + node.name + " " + describe(view_of(node, nullptr));
+  std::string text = std::string(ggml_op_desc(&node)) + " " + ggml_get_name(&node) + " " + ggml_type_name(node.type);
+  for (const int64_t extent : node.ne) text.append(" ").append(std::to_string(extent));
   for (const ggml_tensor* source : node.src) {
     if (source != nullptr) text.append(" ").append(original_name(*source));
   }
   return text;
 }
 
-// The CPU's repacking buffers keep a layout of their own, and reading from them crashes.
-bool can_read_back(const ggml_tensor& tensor) {
-  ggml_backend_buffer_t buffer = (tensor.view_src != nullptr ? tensor.view_src : &tensor)->buffer;
-  if (ggml_backend_buffer_is_host(buffer)) return true;
-  ggml_backend_dev_t device = ggml_backend_buft_get_device(ggml_backend_buffer_get_type(buffer));
-  return device == nullptr || ggml_backend_dev_type(device) != GGML_BACKEND_DEVICE_TYPE_CPU;
-}
-
 }  // namespace
 
-void Capture::watch(ggml_backend_sched_t scheduler, ggml_cgraph* graph, int step) {
-  scheduler_ = scheduler;
+void Capture::begin_graph(Nodes nodes, int step) {
   identities_.clear();
   GraphBegins manifest{.step = step};
   std::unordered_map<std::string, int> namesakes;
-  for (const ggml_tensor* node : std::span(ggml_graph_nodes(graph), ggml_graph_n_nodes(graph))) {
+  for (const ggml_tensor* node : nodes) {
     if (computes_nothing(*node)) continue;
     const std::string text = likeness(*node);
     identities_[node] = manifest.identities.emplace_back(text + " " + std::to_string(namesakes[text]++));
   }
   channel_.send(manifest);
-
-  const auto on_node = [](ggml_tensor* node, bool is_before, void* self) {
-    if (computes_nothing(*node)) return !is_before;
-    static_cast<Capture*>(self)->on_scheduled_node(*node, is_before);
-    return true;
-  };
-  ggml_backend_sched_set_eval_callback(scheduler, on_node, this);
 }
 
-void Capture::on_scheduled_node(ggml_tensor& node, bool is_before) {
-  // A scheduler's last backend is always the CPU.
-  if (!is_before)
-    return end_op(node, ggml_backend_sched_get_backend(scheduler_, ggml_backend_sched_get_n_backends(scheduler_) - 1));
-  ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
-  ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
+void Capture::begin_op(const ggml_tensor& node, const std::string& backend) {
   const Op op = op_of(node);
-  begin_op(node, {op.op, op.variant, op.name, ggml_backend_name(backend), identities_[&node], op.params});
+  begin_op(node, {op.op, op.variant, op.name, backend, identities_[&node], op.params});
 }
 
 void Capture::begin_op(const ggml_tensor& node, records::OpBegins labels) {
@@ -81,21 +61,34 @@ void Capture::begin_op(const ggml_tensor& node, records::OpBegins labels) {
       begun_.inputs[i] = placed_at(*input, Placed::shared_memory, begun_.output_before.offset);
     } else if (can_read_back(*input)) {
       begun_.inputs[i] = copy_out(*input);
+    } else if (const Placed uploaded = copy_upload(*input); !uploaded.type.empty()) {
+      begun_.inputs[i] = uploaded;
     } else {
       begun_.inputs[i] = placed_at(*input, Placed::nowhere, 0);
-      begun_.unreadable = "a repacked input is not in the model's files";
+      begun_.unreadable = "a repacked input cannot be read back, and its original values are not known";
     }
   }
   channel_.send(begun_);
-  is_inside_op_ = true;
+  set_inside_op(true);
 }
 
 void Capture::end_op(const ggml_tensor& node, ggml_backend_t cpu) {
   const bool needs_cpu = cpu != nullptr && begun_.backend != "CPU" && begun_.unreadable.empty() &&
                          !known_ops_.contains(full_op_name(begun_.op, begun_.variant));
-  channel_.send(records::OpEnds{copy_out(node), needs_cpu});
-  is_inside_op_ = false;
+  const Placed output = copy_out(node);
+  set_inside_op(false);
+  channel_.send(records::OpEnds{output, needs_cpu});
   if (needs_cpu) channel_.send(records::OpEnds{run_on_cpu(node, cpu)});
+}
+
+void Capture::cancel_op() {
+  set_inside_op(false);
+  channel_.send(records::OpEnds{});
+}
+
+void Capture::set_inside_op(bool is_inside) {
+  is_inside_op_ = is_inside;
+  if (guest_.on_op_boundary) guest_.on_op_boundary(is_inside);
 }
 
 Placed Capture::run_on_cpu(const ggml_tensor& node, ggml_backend_t cpu) {
@@ -121,8 +114,18 @@ int32_t Capture::end_step(std::span<const float> logits) {
 
 Placed Capture::copy_out(const ggml_tensor& tensor) {
   Placed placed = placed_at(tensor, Placed::shared_memory, allocate(ggml_nbytes(&tensor)));
-  ggml_backend_tensor_get(&tensor, address(placed), 0, ggml_nbytes(&tensor));
+  if (owner_of(tensor).buffer != nullptr) {
+    ggml_backend_tensor_get(&tensor, address(placed), 0, ggml_nbytes(&tensor));
+  } else if (tensor.data != nullptr) {
+    std::memcpy(address(placed), tensor.data, ggml_nbytes(&tensor));
+  }
   return placed;
+}
+
+Placed Capture::copy_upload(const ggml_tensor& tensor) {
+  if (guest_.uploads == nullptr) return {};
+  Placed placed = placed_at(tensor, Placed::shared_memory, allocate(ggml_nbytes(&tensor)));
+  return guest_.uploads->read(tensor, address(placed)) ? placed : Placed();
 }
 
 int64_t Capture::allocate(size_t bytes) {

@@ -2,13 +2,33 @@
 
 #include <algorithm>
 
+#include "engines/ggml/small_graph.h"
+
 namespace opdiff {
 
 static_assert(GGML_MAX_SRC == std::tuple_size_v<decltype(Op::inputs)> && GGML_MAX_OP_PARAMS == sizeof(Op::params));
 
+namespace {
+
+// Older versions have no such flag, and compute every node.
+bool graphs_mark_nodes_to_compute() {
+  const ggml_context_ptr context = small_context();
+  ggml_tensor* node = ggml_scale(context.get(), ggml_new_tensor_4d(context.get(), GGML_TYPE_F32, 1, 1, 1, 1), 1);
+  ggml_build_forward_expand(small_graph(context), node);
+  return (node->flags & GGML_TENSOR_FLAG_COMPUTE) != 0;
+}
+
+}  // namespace
+
+Nodes nodes_of(ggml_cgraph* graph) { return {ggml_graph_nodes(graph), static_cast<size_t>(ggml_graph_n_nodes(graph))}; }
+
+bool has_op(const ggml_tensor& node, std::string_view name) { return name == ggml_op_name(node.op); }
+
 bool computes_nothing(const ggml_tensor& node) {
-  constexpr std::array views{GGML_OP_NONE, GGML_OP_VIEW, GGML_OP_RESHAPE, GGML_OP_PERMUTE, GGML_OP_TRANSPOSE};
-  return std::ranges::contains(views, node.op) || ggml_is_empty(&node) || (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0;
+  static const bool needs_mark = graphs_mark_nodes_to_compute();
+  constexpr std::array<std::string_view, 5> views{"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
+  return std::ranges::contains(views, ggml_op_name(node.op)) || ggml_is_empty(&node) ||
+         (needs_mark && (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0);
 }
 
 ggml_type ggml_type_named(std::string_view name) {
@@ -25,14 +45,14 @@ Tensor view_of(const ggml_tensor& tensor, const void* data) {
 }
 
 Op op_of(const ggml_tensor& node) {
-  Op op{.op = ggml_op_name(node.op), .name = node.name};
+  Op op{.op = ggml_op_name(node.op), .name = ggml_get_name(&node)};
   if (op.op != ggml_op_desc(&node)) op.variant = ggml_op_desc(&node);
   std::ranges::copy(node.op_params, op.params.begin());
   return op;
 }
 
 const ggml_tensor* input_of(const ggml_tensor& node, int index) {
-  return node.op == GGML_OP_CPY && index == 1 ? nullptr : node.src[index];
+  return index == 1 && has_op(node, "CPY") ? nullptr : node.src[index];
 }
 
 }  // namespace opdiff

@@ -2,6 +2,7 @@
 
 #include <ggml-backend.h>
 
+#include <algorithm>
 #include <utility>
 
 #include "engines/ggml/node.h"
@@ -9,15 +10,15 @@
 namespace opdiff {
 
 std::string_view original_name(const ggml_tensor& tensor) {
-  const std::string_view name = tensor.name;
+  const std::string_view name = ggml_get_name(&tensor);
   const size_t first = name.find('#');
   const size_t last = name.rfind('#');
   return first == last ? name : name.substr(first + 1, last - first - 1);
 }
 
 std::optional<records::Placed> place_in_files(const ggml_tensor& tensor, const std::vector<GgufFile>& files) {
-  const ggml_tensor& owner = tensor.view_src != nullptr ? *tensor.view_src : tensor;
-  if (owner.op != GGML_OP_NONE) return std::nullopt;
+  const ggml_tensor& owner = owner_of(tensor);
+  if (!has_op(owner, "NONE")) return std::nullopt;
   const std::string name(original_name(owner));
   for (int file = 0; file < std::ssize(files); ++file) {
     const auto found = files[file].tensors.find(name);
@@ -30,14 +31,20 @@ std::optional<records::Placed> place_in_files(const ggml_tensor& tensor, const s
 }
 
 records::Placed placed_at(const ggml_tensor& tensor, int file, int64_t offset) {
-  const Tensor view = view_of(tensor, nullptr);
-  const ggml_tensor& owner = tensor.view_src != nullptr ? *tensor.view_src : tensor;
-  Home home{.storage = reinterpret_cast<intptr_t>(&owner), .is_leaf = owner.op == GGML_OP_NONE};
+  const ggml_tensor& owner = owner_of(tensor);
+  Home home{.storage = reinterpret_cast<intptr_t>(&owner), .is_leaf = has_op(owner, "NONE")};
   if (owner.buffer != nullptr && tensor.data != nullptr) {
     home.buffer = reinterpret_cast<intptr_t>(owner.buffer);
     home.address = static_cast<char*>(tensor.data) - static_cast<char*>(ggml_backend_buffer_get_base(owner.buffer));
+  } else if (tensor.data != nullptr) {
+    constexpr int64_t process_memory = 1;  // A context's own tensors lie in no buffer, and may still overlap.
+    home.buffer = process_memory;
+    home.address = reinterpret_cast<intptr_t>(tensor.data);
   }
-  return {std::string(view.type->name), view.shape, view.strides, file, offset, home};
+  records::Placed placed{.type = ggml_type_name(tensor.type), .file = file, .offset = offset, .home = home};
+  std::ranges::copy(tensor.ne, placed.shape.begin());
+  std::ranges::copy(tensor.nb, placed.strides.begin());
+  return placed;
 }
 
 }  // namespace opdiff

@@ -4,6 +4,7 @@
 
 #include <string>
 
+#include "engines/ggml/about.h"
 #include "engines/job.h"
 
 namespace opdiff {
@@ -15,9 +16,7 @@ void load_backends(const std::string& wanted, char** arguments);
 // Ignores letter case. Throws Error, listing the devices that exist.
 ggml_backend_dev_t device_named(const std::string& name);
 
-std::string device_kind(ggml_backend_dev_t device);
 Device describe_device(ggml_backend_dev_t device);
 Devices describe_devices();
-std::string library_version();
 
 }  // namespace opdiff

@@ -4,7 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
-#include "engines/ggml/capture.h"
+#include "engines/ggml/scheduler_watch.h"
 #include "engines/host/serve.h"
 #include "engines/llama/session.h"
 #include "formats/ggml_log.h"
@@ -43,7 +43,9 @@ void run_job(const records::Record& request, Channel& channel, const Mapping& sh
 extern "C" ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
   static const auto real =
       reinterpret_cast<decltype(&ggml_backend_sched_graph_compute_async)>(dlsym(RTLD_NEXT, __func__));
-  if (opdiff::active_capture != nullptr) opdiff::active_capture->watch(scheduler, graph, opdiff::step);
+  if (opdiff::active_capture == nullptr) return real(scheduler, graph);
+  opdiff::active_capture->begin_graph(opdiff::nodes_of(graph), opdiff::step);
+  const opdiff::SchedulerWatch watch(*opdiff::active_capture, scheduler);
   return real(scheduler, graph);
 }
 

@@ -1,0 +1,36 @@
+#include "engines/ggml/scheduler_watch.h"
+
+namespace opdiff {
+
+SchedulerWatch::SchedulerWatch(Capture& capture, ggml_backend_sched_t scheduler, OwnCallback own)
+    : capture_(capture), scheduler_(scheduler), own_(std::move(own)) {
+  const auto on_node = [](ggml_tensor* node, bool is_before, void* self) {
+    auto& watch = *static_cast<SchedulerWatch*>(self);
+    return is_before ? watch.before(*node) : watch.after(*node);
+  };
+  ggml_backend_sched_set_eval_callback(scheduler_, on_node, this);
+}
+
+SchedulerWatch::~SchedulerWatch() { ggml_backend_sched_set_eval_callback(scheduler_, nullptr, nullptr); }
+
+// Returns whether the scheduler must stop after this node.
+bool SchedulerWatch::before(ggml_tensor& node) {
+  own_wants_node_ = own_ && own_(&node, true);
+  if (computes_nothing(node)) return own_wants_node_;
+  ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
+  ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
+  capture_.begin_op(node, ggml_backend_name(backend));
+  return true;
+}
+
+// Returns whether the scheduler should go on. The program may change the result, so it sees it last.
+bool SchedulerWatch::after(ggml_tensor& node) {
+  if (capture_.is_inside_op()) {
+    // A scheduler's last backend is always the CPU.
+    const int last = ggml_backend_sched_get_n_backends(scheduler_) - 1;
+    capture_.end_op(node, ggml_backend_sched_get_backend(scheduler_, last));
+  }
+  return !own_wants_node_ || own_(&node, false);
+}
+
+}  // namespace opdiff

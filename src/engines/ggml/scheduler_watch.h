@@ -1,0 +1,30 @@
+#pragma once
+
+#include <functional>
+
+#include "engines/ggml/capture.h"
+
+namespace opdiff {
+
+// While it lasts, a scheduler runs its nodes one at a time, between a capture's begin_op and end_op.
+// It takes the scheduler's eval callback, and leaves none.
+class SchedulerWatch {
+ public:
+  // The program's own eval callback. It is asked and told about nodes just as the scheduler would.
+  using OwnCallback = std::function<bool(ggml_tensor* node, bool is_question)>;
+
+  SchedulerWatch(Capture& capture, ggml_backend_sched_t scheduler, OwnCallback own = {});
+  SchedulerWatch(const SchedulerWatch&) = delete;
+  ~SchedulerWatch();
+
+ private:
+  bool before(ggml_tensor& node);
+  bool after(ggml_tensor& node);
+
+  Capture& capture_;
+  ggml_backend_sched_t scheduler_;
+  OwnCallback own_;
+  bool own_wants_node_ = false;
+};
+
+}  // namespace opdiff

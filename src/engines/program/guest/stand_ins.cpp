@@ -1,0 +1,207 @@
+// libopdiff-capture: what runs inside a watched program in place of ggml's functions.
+#include <atomic>
+#include <map>
+#include <mutex>
+
+#include "engines/ggml/about.h"
+#include "engines/ggml/scheduler_watch.h"
+#include "engines/ggml/small_graph.h"
+#include "engines/program/guest/binding.h"
+#include "engines/program/guest/turn.h"
+#include "engines/program/hooked.h"
+#include "engines/program/link.h"
+
+namespace opdiff {
+namespace {
+
+// What ggml was told about its objects, and will not tell back.
+template <typename Value>
+class Notes {
+ public:
+  static Notes& all() {
+    static Notes& notes = *new Notes;  // Programs free their objects during exit.
+    return notes;
+  }
+  void set(const void* object, std::optional<Value> value) {
+    const std::scoped_lock lock(mutex_);
+    values_.erase(object);
+    if (value) values_.emplace(object, std::move(*value));
+  }
+  std::optional<Value> get(const void* object) {
+    const std::scoped_lock lock(mutex_);
+    const auto found = values_.find(object);
+    return found != values_.end() ? std::optional(found->second) : std::nullopt;
+  }
+
+ private:
+  std::mutex mutex_;
+  std::map<const void*, Value> values_;
+};
+
+struct EvalCallback {
+  ggml_backend_sched_eval_callback function;
+  void* data;
+};
+
+using Callbacks = Notes<EvalCallback>;
+using Plans = Notes<std::vector<ggml_tensor*>>;
+
+// An accelerator comes before the CPU, but takes only a few of its ops.
+ggml_backend_t main_backend(ggml_backend_sched_t scheduler) {
+  for (int index = 0;; ++index) {
+    ggml_backend_t backend = ggml_backend_sched_get_backend(scheduler, index);
+    ggml_backend_dev_t device = ggml_backend_get_device(backend);
+    const bool is_last = index + 1 == ggml_backend_sched_get_n_backends(scheduler);
+    if (is_last || device == nullptr || device_kind(device) != "accelerator") return backend;
+  }
+}
+
+ggml_status compute_scheduled(ggml_backend_sched_t scheduler, ggml_cgraph* graph,
+                              decltype(&ggml_backend_sched_graph_compute) real) {
+  return compute_in_turn(nodes_of(graph), main_backend(scheduler), [&](Capture* capture) {
+    const EvalCallback own = Callbacks::all().get(scheduler).value_or(EvalCallback{});
+    if (capture == nullptr) {
+      if (own.function != nullptr) ggml_backend_sched_set_eval_callback(scheduler, own.function, own.data);
+      return real(scheduler, graph);
+    }
+    const SchedulerWatch watch(*capture, scheduler, [&](ggml_tensor* node, bool is_question) {
+      return own.function != nullptr && call_program([&] { return own.function(node, is_question, own.data); });
+    });
+    return real(scheduler, graph);
+  });
+}
+
+// Unwatched, the graph goes to `as_asked`. Watched, `compute` gets each node as a graph of its own.
+ggml_status compute_directly(Nodes nodes, ggml_backend_t backend, const std::function<ggml_status()>& as_asked,
+                             const std::function<ggml_status(ggml_cgraph*)>& compute) {
+  return compute_in_turn(nodes, backend, [&](Capture* capture) {
+    if (capture == nullptr) return as_asked();
+    if (backend != nullptr) ggml_backend_synchronize(backend);  // Inputs may still be on their way.
+    for (ggml_tensor* node : nodes) {
+      if (computes_nothing(*node)) continue;
+      const ggml_context_ptr context = small_context();
+      capture->begin_op(*node, backend != nullptr ? ggml_backend_name(backend) : "CPU");
+      const ggml_status status = compute(graph_of_one(context, node));
+      if (status != GGML_STATUS_SUCCESS) return status;
+      capture->end_op(*node, nullptr);
+    }
+    return GGML_STATUS_SUCCESS;
+  });
+}
+
+ggml_status compute_on(ggml_backend_t backend, Nodes nodes, const std::function<ggml_status()>& as_asked) {
+  return compute_directly(nodes, backend, as_asked,
+                          [&](ggml_cgraph* one) { return ::ggml_backend_graph_compute(backend, one); });
+}
+
+// The program's own functions.
+namespace real {
+#define DECLARE(name, count) std::atomic<decltype(&::name)> name;  // NOLINT(bugprone-macro-parentheses)
+OPDIFF_HOOKED_FUNCTIONS(DECLARE)
+}  // namespace real
+
+namespace stand_in {
+
+ggml_status ggml_backend_sched_graph_compute(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+  return compute_scheduled(scheduler, graph, real::ggml_backend_sched_graph_compute);
+}
+
+ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+  return compute_scheduled(scheduler, graph, real::ggml_backend_sched_graph_compute_async);
+}
+
+ggml_status ggml_backend_graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {
+  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute(backend, graph); });
+}
+
+ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph* graph) {
+  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute_async(backend, graph); });
+}
+
+ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
+  const auto as_asked = [&] { return real::ggml_backend_graph_plan_compute(backend, plan); };
+  if (const auto nodes = Plans::all().get(plan)) return compute_on(backend, *nodes, as_asked);
+  refuse("it computes a plan, and opdiff did not see ggml_backend_graph_plan_create make it");
+  return as_asked();
+}
+
+// The plan's work memory is that of the graph's largest node, so it serves each node.
+ggml_status ggml_graph_compute(ggml_cgraph* graph, ggml_cplan* plan) {
+  const auto compute = [&](ggml_cgraph* nodes) { return real::ggml_graph_compute(nodes, plan); };
+  return compute_directly(nodes_of(graph), nullptr, [&] { return compute(graph); }, compute);
+}
+
+ggml_status ggml_graph_compute_with_ctx(ggml_context* context, ggml_cgraph* graph, int threads) {
+  const auto as_asked = [&] { return real::ggml_graph_compute_with_ctx(context, graph, threads); };
+  return compute_directly(nodes_of(graph), nullptr, as_asked, [&](ggml_cgraph* one) {
+    // Each call takes work memory for good, and the program's context has room for one call.
+    const ggml_context_ptr work(ggml_init({.mem_size = ggml_get_mem_size(context)}));
+    return real::ggml_graph_compute_with_ctx(work.get(), one, threads);
+  });
+}
+
+ggml_backend_graph_plan_t ggml_backend_graph_plan_create(ggml_backend_t backend, ggml_cgraph* graph) {
+  ggml_backend_graph_plan_t plan = real::ggml_backend_graph_plan_create(backend, graph);
+  const Nodes nodes = nodes_of(graph);
+  Plans::all().set(plan, std::vector(nodes.begin(), nodes.end()));
+  return plan;
+}
+
+void ggml_backend_graph_plan_free(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
+  Plans::all().set(plan, std::nullopt);
+  real::ggml_backend_graph_plan_free(backend, plan);
+}
+
+void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t scheduler, ggml_backend_sched_eval_callback function,
+                                          void* data) {
+  Callbacks::all().set(scheduler, EvalCallback{function, data});
+  real::ggml_backend_sched_set_eval_callback(scheduler, function, data);
+}
+
+void ggml_backend_sched_free(ggml_backend_sched_t scheduler) {
+  Callbacks::all().set(scheduler, std::nullopt);
+  real::ggml_backend_sched_free(scheduler);
+}
+
+void ggml_backend_tensor_set(ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
+  real::ggml_backend_tensor_set(tensor, data, offset, size);
+  uploads().remember(*tensor, data, offset, size);
+}
+
+void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
+  uploads().forget(buffer);
+  real::ggml_backend_buffer_free(buffer);
+}
+
+}  // namespace stand_in
+
+// A program that wraps its calls may link ggml dynamically after all, and then the preloaded hook does the work.
+bool is_preloaded_hook(opdiff_function function) {
+  Dl_info place{};
+  return dladdr(reinterpret_cast<void*>(function), &place) != 0 &&
+         std::string_view(place.dli_fname).ends_with(preload_library);
+}
+
+template <typename Function>
+opdiff_function replace(std::atomic<Function*>& kept, Function* replacement, opdiff_function real, opdiff_finder find) {
+  if (kept != reinterpret_cast<Function*>(real)) {
+    if (is_preloaded_hook(real)) return real;
+    if (const std::string reason = bind_ggml(find, real); !reason.empty()) {
+      refuse(reason);
+      return real;
+    }
+    kept = reinterpret_cast<Function*>(real);
+  }
+  return reinterpret_cast<opdiff_function>(replacement);
+}
+
+}  // namespace
+}  // namespace opdiff
+
+extern "C" opdiff_function opdiff_stand_in(const char* name, opdiff_function real, opdiff_finder find) {
+#define REPLACE(function, count)           \
+  if (name == std::string_view(#function)) \
+    return opdiff::replace(opdiff::real::function, opdiff::stand_in::function, real, find);
+  OPDIFF_HOOKED_FUNCTIONS(REPLACE)
+  return real;
+}
