@@ -21,7 +21,7 @@ target_include_directories(opdiff_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 opdiff_layer(reference USES graph LIBRARIES hwy::hwy SUBFOLDERS ggml)
 opdiff_layer(judge USES reference LIBRARIES hwy::hwy)
 opdiff_layer(engines USES formats LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json reproc++ SUBFOLDERS ggml program)
-opdiff_layer(diagnose USES judge engines)
+opdiff_layer(diagnose USES judge engines SUBFOLDERS probes reshape reproduce)
 opdiff_layer(report USES diagnose LIBRARIES nlohmann_json::nlohmann_json)
 
 # What both engines share. Only they link ggml's backends.

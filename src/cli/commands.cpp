@@ -40,6 +40,7 @@ void prepare(Options& options) {
   subject.timeout = options.reproducers.timeout =
       std::chrono::ceil<std::chrono::milliseconds>(std::chrono::duration<double>(options.timeout_seconds));
   subject.filter.takes_step(0);
+  if (options.sweeps) options.request.sweep.time = std::chrono::duration<double>(options.sweep_seconds);
   subject.keeps_standard_output = options.json != "-";
   if (subject.kind() == Subject::Kind::model) {
     choose_prompt(options.prompt, options.prompt_file, subject.job);
@@ -75,6 +76,8 @@ int report(const Options& options, Results results) {
 int run_check(Options options) {
   prepare(options);
   options.reproducers.may_use_devices = options.request.subject.kind() != Subject::Kind::recording;
+  if (options.sweeps && !options.reproducers.may_use_devices)
+    throw Error("--sweep needs a device: use `opdiff replay` for a trace");
   return report(options, with_progress(options, [&](const ProgressListener& listener) {
                   return check(options.request, listener);
                 }));

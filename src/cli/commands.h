@@ -5,7 +5,7 @@
 #include <string>
 
 #include "diagnose/check.h"
-#include "diagnose/reproducer.h"
+#include "diagnose/reproduce/reproducer.h"
 
 namespace opdiff {
 
@@ -17,6 +17,8 @@ struct Options {
   std::optional<std::string> json;
   std::string trace;  // To be written.
   double timeout_seconds = 120;
+  bool sweeps = false;
+  double sweep_seconds = 60;
   bool verbose = false;
   std::string model_option;  // The first one given that only a model takes.
 };

@@ -93,6 +93,21 @@ void declare_verdict(CLI::App& command, Options& options) {
   command.add_flag_callback(
       "--exhaustive", [&options] { options.request.depth = Depth::exhaustive; },
       "Compute every element of every product, with no checksums");
+  command.option_defaults()->group("Probes");
+  SweepOptions& sweep = options.request.sweep;
+  CLI::Option* sweeps = command.add_flag("--sweep", options.sweeps,
+                                         "Also run each distinct op over other sizes, layouts and thread counts");
+  command.add_option("--sweep-time", options.sweep_seconds, "Seconds for the sweep of each device")
+      ->check(CLI::Range(0.001, 1e6))
+      ->needs(sweeps)
+      ->capture_default_str();
+  command.add_option("--sweep-seed", sweep.seed, "Chooses the sweep's values and order")
+      ->needs(sweeps)
+      ->capture_default_str();
+  command
+      .add_flag("!--no-probes", options.request.probes,
+                "Judge the run alone, and look for no fusion, race or poison fault")
+      ->excludes(sweeps);
   command.option_defaults()->group("Reproducers");
   command.add_option("--out", options.reproducers.folder, "The folder for reproducers")->capture_default_str();
   command.add_flag("--anonymise,--anonymize", options.reproducers.anonymise,

@@ -7,7 +7,6 @@
 #include "base/error.h"
 #include "diagnose/symptoms.h"
 #include "engines/llama_run.h"
-#include "engines/replay_run.h"
 
 namespace opdiff {
 namespace {
@@ -63,6 +62,30 @@ void blame_failed_load(const Subject& subject, const std::string& device, const 
                .look = stop.what()});
 }
 
+// The run's own engine has ended by now, so the device's memory is free.
+void probe_run(const CheckRequest& request, Sampler& sampler, size_t first_finding, Results& results,
+               const ProgressListener& listener) {
+  DeviceRun& run = results.runs.back();
+  const Sample sample = sampler.finish();
+  check_order(sample, results);
+  if (request.subject.kind() == Subject::Kind::recording) return;
+  if (!request.probes) run.not_probed = "--no-probes";
+  if (!run.not_probed.empty()) return;
+  Rig rig(run.info.device.name, request.subject.timeout);
+  const int threads = std::max(request.subject.job.threads, 0);
+  run_probes(sample, rig, {request.depth, threads, request.sweep, false, listener}, first_finding, results);
+}
+
+// Probes run in opdiff's engine, so they tell nothing about another build of ggml.
+std::string why_not_probed(const RunInfo& info) {
+  const Devices own = list_devices();
+  if (own.library != info.library) return "the program's " + info.library + " is not opdiff's " + own.library;
+  const auto is_the_device = [&](const Device& device) {
+    return device.name == info.device.name && device.description == info.device.description;
+  };
+  return std::ranges::any_of(own.list, is_the_device) ? "" : "opdiff's ggml does not have the program's device";
+}
+
 void check_model(const CheckRequest& request, const std::string& device, Results& results,
                  const ProgressListener& listener) {
   listener({.device = device});
@@ -73,7 +96,7 @@ void check_model(const CheckRequest& request, const std::string& device, Results
   } catch (const Stopped& stop) {
     return blame_failed_load(subject, device, stop, results);
   }
-  const Device& used = run->info().device;
+  const Device used = run->info().device;
   std::optional<SecondRun> second;
   if (!request.against.empty() && !(request.devices.empty() && is_same_device(device, request.against))) {
     try {
@@ -87,7 +110,13 @@ void check_model(const CheckRequest& request, const std::string& device, Results
                   " together, so their runs are the same");
     }
   }
-  DeviceRun& summary = check_run(*run, {request.depth, listener, second ? &*second : nullptr}, results);
+  Sampler sampler;
+  const size_t first_finding = results.findings.size();
+  const auto restart = [&](const std::set<std::string>& avoided) { return subject.open(device, avoided); };
+  DeviceRun& summary = check_run(
+      std::move(run), {request.depth, listener, second ? &*second : nullptr, false, &sampler, restart}, results);
+  second.reset();
+  probe_run(request, sampler, first_finding, results, listener);
   if (summary.drift && !summary.drift->stopped.empty()) {
     results.unchecked.push_back("the run on " + summary.drift->against + " ended early: " + summary.drift->stopped);
   }
@@ -100,25 +129,37 @@ void check_model(const CheckRequest& request, const std::string& device, Results
   }
 }
 
-void replay_on(const CheckRequest& request, const std::string& device, Results& results,
+}  // namespace
+
+void replay_on(const CheckRequest& request, const std::string& device, Rig& rig, Results& results,
                const ProgressListener& listener) {
   const Subject& subject = request.subject;
-  ReplayEngine engine(subject.timeout);
+  const size_t first_finding = results.findings.size();
+  ReplayJob job{subject.path, device, false, subject.filter, known_ops()};
+  const auto restart = [&](const std::set<std::string>& avoided) {
+    job.avoided.insert_range(avoided);
+    return rig.replay(job);
+  };
   for (const bool as_graphs : {false, true}) {
+    job.as_graphs = as_graphs;
     std::unique_ptr<OpStream> run;
     try {
-      run = engine.replay({subject.path, device, as_graphs, subject.filter, known_ops()});
+      run = rig.replay(job);
     } catch (const Stopped& stop) {
       throw load_error(subject, device, stop);
     }
-    DeviceRun& summary =
-        check_run(*run, {.depth = request.depth, .listener = listener, .is_second_look = as_graphs}, results);
+    DeviceRun& summary = check_run(
+        std::move(run), {.depth = request.depth, .listener = listener, .is_second_look = as_graphs, .restart = restart},
+        results);
     summary.mode = as_graphs ? "whole graphs" : "each op alone";
-    if (summary.ops <= 1 || summary.was_stopped) return;
+    if (summary.ops <= 1) break;
   }
+  DeviceRun& last = results.runs.back();
+  if (!request.probes) last.not_probed = "--no-probes";
+  if (!request.probes) return;
+  run_probes(sample_of(*subject.open("")), rig, {request.depth, last.info.threads, request.sweep, true, listener},
+             first_finding, results);
 }
-
-}  // namespace
 
 Results check(const CheckRequest& request, const ProgressListener& listener) {
   const Subject& subject = request.subject;
@@ -127,14 +168,26 @@ Results check(const CheckRequest& request, const ProgressListener& listener) {
         request, [&](const std::string& device, Results& results) { check_model(request, device, results, listener); });
   }
   Results results{.subject = subject.name()};
-  const bool is_recording = subject.kind() == Subject::Kind::recording;
-  check_run(*subject.open(""), {request.depth, listener}, results).mode = is_recording ? "as recorded" : "";
+  Sampler sampler;
+  DeviceRun& run =
+      check_run(subject.open(""), {.depth = request.depth, .listener = listener, .sampler = &sampler}, results);
+  if (subject.kind() == Subject::Kind::recording) {
+    run.mode = "as recorded";
+  } else if (run.ops == 0) {
+    return results;
+  } else if (request.probes) {
+    run.not_probed = why_not_probed(run.info);
+  }
+  probe_run(request, sampler, 0, results, listener);
+  if (request.sweep.time.count() > 0 && !run.probes) results.note_unchecked("there was no sweep: " + run.not_probed);
   return results;
 }
 
 Results replay(const CheckRequest& request, const ProgressListener& listener) {
-  return on_each_device(
-      request, [&](const std::string& device, Results& results) { replay_on(request, device, results, listener); });
+  return on_each_device(request, [&](const std::string& device, Results& results) {
+    Rig rig(device, request.subject.timeout);
+    replay_on(request, device, rig, results, listener);
+  });
 }
 
 }  // namespace opdiff

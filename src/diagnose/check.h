@@ -1,5 +1,6 @@
 #pragma once
 
+#include "diagnose/probes/probes.h"
 #include "diagnose/results.h"
 #include "diagnose/run_check.h"
 #include "diagnose/subject.h"
@@ -11,6 +12,8 @@ struct CheckRequest {
   std::vector<std::string> devices;  // Empty means all.
   std::string against;
   Depth depth = Depth::screened;
+  bool probes = true;
+  SweepOptions sweep;
 };
 
 // These throw Error for bad input.
@@ -20,5 +23,7 @@ Results check(const CheckRequest& request, const ProgressListener& listener);
 
 // Runs a recording's ops on each device, first alone and then as whole graphs, and judges both.
 Results replay(const CheckRequest& request, const ProgressListener& listener);
+void replay_on(const CheckRequest& request, const std::string& device, Rig& rig, Results& results,
+               const ProgressListener& listener);
 
 }  // namespace opdiff

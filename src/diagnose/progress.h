@@ -13,6 +13,7 @@ struct Progress {
   int64_t done = 0;   // Ops of the current graph.
   int64_t total = 0;  // 0 if unknown.
   int64_t faults = 0;
+  std::string_view stage;  // After the run itself: "probing" or "sweeping".
 
   void advance(const OpStream::Event& event) {
     if (const auto* graph = std::get_if<GraphBegins>(&event)) {

@@ -23,7 +23,7 @@ void copy_events(OpStream& run, TraceWriter& writer, Recorded& recorded, const P
       unwritten_graph = graph->step;
     } else if (const auto* ran = std::get_if<OpRan>(&event)) {
       if (unwritten_graph) writer.begin_graph(*std::exchange(unwritten_graph, std::nullopt));
-      writer.write_op(ran->op, ran->unreadable, ran->on_cpu);
+      writer.write_op(*ran);
       ++recorded.ops;
     } else if (const auto* end = std::get_if<StepEnds>(&event)) {
       run.choose_token(top_token(end->logits));

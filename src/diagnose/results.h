@@ -8,6 +8,7 @@
 #include <vector>
 
 #include "engines/job.h"
+#include "graph/fragment.h"
 #include "judge/headroom.h"
 #include "reference/arithmetic.h"
 #include "tensor/tensor.h"
@@ -16,7 +17,7 @@ namespace opdiff {
 
 enum class Verdict { pass, fail, inconclusive };
 
-enum class FaultKind { wrong_value, non_finite, crash, hang };
+enum class FaultKind { wrong_value, non_finite, crash, hang, fusion, stray_write, uninitialised_read, flaky };
 
 struct WorstElement {
   std::vector<int64_t> index;
@@ -35,7 +36,16 @@ struct Reproducer {
 };
 
 // What the wrong values look like, coarsely. Different looks in one kind of op are different bugs.
-enum class Symptom { other, unwritten, gain };
+enum class Symptom { other, unwritten, gain, misordered };
+
+struct NamedOp {
+  std::string op, variant, name, signature, group, source;
+};
+
+struct Rate {
+  int failures = 0;
+  int runs = 0;
+};
 
 // One bug, described by its first occurrence.
 struct Finding {
@@ -44,8 +54,9 @@ struct Finding {
   int step = 0;
   std::string op, variant, name;  // Empty if a backend stopped between ops.
   std::string signature;
-  std::string where;  // Which elements are wrong.
-  std::string look;   // What they look like, or how the backend stopped.
+  std::vector<NamedOp> members;  // If the fault needs several ops, all of them. The fields above are of the first.
+  std::string where;             // Which elements are wrong.
+  std::string look;              // What they look like, or how the backend stopped.
   int64_t wrong_elements = 0;
   std::optional<WorstElement> worst;
   std::optional<Arithmetic> arithmetic;
@@ -55,13 +66,23 @@ struct Finding {
   std::string group, source;
   int64_t run = 0;  // Its place in Results::runs.
   bool steps_are_tokens = true;
-  std::string evidence;  // The bytes of a trace of the op, as it ran.
+  std::optional<Rate> rate;  // Of a flaky one.
+  std::string variation;     // What a sweep changed to reach it.
+  bool is_right_alone = false;
+
+  Fragment evidence;
+  int wrong_op = 0;  // In the evidence: the one that `worst` is about.
+  uint8_t fill = 0;  // What unused memory held.
+  int threads = 0;
   Reproducer reproducer;
 
   int64_t occurrences = 1;
   bool in_prompt = false;
   bool in_decode = false;
   std::set<std::string> first_input_types;
+
+  std::vector<NamedOp> ops() const;
+  bool is_same_bug(const Finding& other) const;
 };
 
 // Ops of one kind that were not judged for one reason.
@@ -95,6 +116,15 @@ struct Drift {
   std::string stopped;    // Why the other run ended early, if it did.
 };
 
+struct ProbeCounts {
+  int64_t ops = 0;                              // Run alone, among guard bytes and over poison.
+  int64_t uncut_ops = 0;                        // Run together.
+  std::map<std::string, int64_t> fused_groups;  // Right, though they round differently from their ops alone.
+  int64_t sweep_cases = 0;
+  int64_t sweep_done = 0;  // Before the time was up.
+  int64_t sweep_ran = 0;   // The rest are no valid ops, or the device lacks them.
+};
+
 struct DeviceRun {
   RunInfo info;
   std::string mode;  // For a recording: how its ops were run.
@@ -108,6 +138,8 @@ struct DeviceRun {
   std::vector<Gap> gaps;
   std::optional<Drift> drift;
   Headroom headroom;
+  std::optional<ProbeCounts> probes;
+  std::string not_probed;  // Why, for a run on a device.
 };
 
 struct Results {
@@ -117,6 +149,7 @@ struct Results {
   std::vector<std::string> unchecked;  // Whatever else keeps this from being a pass.
 
   Verdict verdict() const;
+  void note_unchecked(const std::string& reason);
   int64_t total(int64_t DeviceRun::* count) const;
   // Returns the finding if it is new. A repeat of a known bug folds into that bug's finding instead.
   Finding* add(Finding finding, bool is_second_look = false);

@@ -1,9 +1,10 @@
 #include "diagnose/run_check.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "diagnose/symptoms.h"
-#include "formats/trace_writer.h"
+
 #include "judge/against_cpu.h"
 #include "reference/ggml/rules.h"
 
@@ -14,37 +15,76 @@ using enum Judgement::Outcome;
 
 class RunCheck {
  public:
-  RunCheck(OpStream& run, const RunOptions& options, Results& results, DeviceRun& summary)
-      : run_(run), options_(options), results_(results), summary_(summary), judge_(options.depth) {}
+  RunCheck(std::unique_ptr<OpStream> run, const RunOptions& options, Results& results, DeviceRun& summary)
+      : run_(std::move(run)), options_(options), results_(results), summary_(summary), judge_(options.depth) {}
 
-  void check() try {
-    SecondRun* second = options_.second;
+  void check() {
+    for (;;) {
+      try {
+        if (options_.sampler != nullptr) options_.sampler->add_files(run_->files());
+        return judge_events();
+      } catch (const Stopped& stop) {
+        count_stop(stop);
+        if (stop.cause == Stopped::Cause::killed || !restart()) return;
+      }
+    }
+  }
+
+ private:
+  void judge_events() {
+    int64_t events = 0;
     for (Progress progress{summary_.info.device.name, &summary_.info};;) {
-      const OpStream::Event event = run_.next();
-      if (const auto* ran = std::get_if<OpRan>(&event)) {
-        // After a fault, the values are no longer the model's.
-        if (ran->unreadable.empty() && summary_.right == summary_.judged) summary_.headroom.watch(ran->op);
-        const std::string_view verdict = count(ran->op, judge(*ran));
-        if (second != nullptr) second->follow(*ran, verdict);
-      } else if (const auto* graph = std::get_if<GraphBegins>(&event)) {
-        step_ = graph->step;
-        if (second != nullptr) second->follow(*graph);
-      } else if (const auto* end = std::get_if<StepEnds>(&event)) {
-        const int32_t token = top_token(end->logits);
-        run_.choose_token(token);
-        if (second != nullptr) second->follow(*end, token);
-      } else {
-        return finish(std::get<Finished>(event).incomplete);
+      const OpStream::Event event = run_->next();
+      if (const auto* end = std::get_if<Finished>(&event)) return finish(end->incomplete);
+      if (const auto* end = std::get_if<StepEnds>(&event)) run_->choose_token(top_token(end->logits));
+      if (++events > events_done_) {
+        take(event);
+        ++events_done_;
       }
       progress.advance(event);
       progress.faults = std::ssize(results_.findings);
       if (options_.listener) options_.listener(progress);
     }
-  } catch (const Stopped& stop) {
-    count_stop(stop);
   }
 
- private:
+  void take(const OpStream::Event& event) {
+    SecondRun* second = options_.second;
+    if (const auto* ran = std::get_if<OpRan>(&event)) {
+      // The op that stopped the last run has been counted.
+      if (std::exchange(is_resuming_, false) && ran->unreadable == avoided_reason) return;
+      // After a fault, the values are no longer the model's.
+      if (ran->unreadable.empty() && summary_.right == summary_.judged) summary_.headroom.watch(ran->op);
+      const Judgement judgement = judge(*ran);
+      const std::string_view verdict = count(*ran, judgement);
+      const bool is_sound = judgement.outcome == right && !ran->stray && judgement.arithmetic != Arithmetic::like_cpu;
+      if (options_.sampler != nullptr)
+        options_.sampler->add(ran->op, is_sound ? Sampler::Worth::right : Sampler::Worth::none);
+      if (second != nullptr) second->follow(*ran, verdict);
+    } else if (const auto* graph = std::get_if<GraphBegins>(&event)) {
+      step_ = graph->step;
+      if (options_.sampler != nullptr) options_.sampler->end_graph();
+      if (second != nullptr) second->follow(*graph);
+    } else if (second != nullptr) {
+      const auto& end = std::get<StepEnds>(event);
+      second->follow(end, top_token(end.logits));
+    }
+  }
+
+  bool restart() {
+    constexpr size_t most_restarts = 8;
+    const std::optional<Op>& op = run_->running();
+    if (!options_.restart || !op || avoided_.size() == most_restarts || !avoided_.insert(kernel_of(*op)).second)
+      return false;
+    run_.reset();
+    try {
+      run_ = options_.restart(avoided_);
+    } catch (const std::runtime_error& error) {
+      finish(summary_.info.device.name + " could not go on: " + error.what());
+      return false;
+    }
+    return is_resuming_ = true;
+  }
+
   Judgement judge(const OpRan& ran) {
     const Op& op = ran.op;
     if (!ran.unreadable.empty()) return {not_judged, {}, ran.unreadable};
@@ -59,12 +99,13 @@ class RunCheck {
     return judgement;
   }
 
-  std::string_view count(const Op& op, const Judgement& judgement) {
+  std::string_view count(const OpRan& ran, const Judgement& judgement) {
+    const Op& op = ran.op;
     const std::string op_name = full_op_name(op);
     last_op_ = op_name + " " + op.name;
     ++summary_.ops;
     ++summary_.ops_by_backend[op.backend];
-    if (judgement.outcome == not_judged) {
+    if (judgement.outcome == not_judged && !ran.stray) {
       auto gap = std::ranges::find_if(summary_.gaps, [&](const Gap& known) {
         return known.backend == op.backend && known.op == op_name && known.reason == judgement.reason;
       });
@@ -73,8 +114,9 @@ class RunCheck {
       return "not judged";
     }
     ++summary_.judged;
-    if (judgement.outcome != right) {
-      if (Finding* added = add(describe_fault(op, judgement))) added->evidence = trace_of_op(op, run_.info());
+    if (judgement.outcome != right || ran.stray) {
+      Finding* added = add(ran.stray ? describe_stray(op, *ran.stray) : describe_fault(op, judgement));
+      if (added != nullptr && ran.unreadable.empty()) added->evidence = Fragment::of(op);
       return "wrong";
     }
     ++summary_.right;
@@ -94,18 +136,19 @@ class RunCheck {
                                : summary_.ops > 0  ? ""
                                : filter.empty()    ? "there was no op to judge"
                                                    : "no op matches " + filter;
-    if (!reason.empty() && !std::ranges::contains(results_.unchecked, reason)) results_.unchecked.push_back(reason);
+    if (!reason.empty()) results_.note_unchecked(reason);
   }
 
   void count_stop(const Stopped& stop) {
     summary_.was_stopped = true;
     const std::string& device = summary_.info.device.name;
     if (stop.cause == Stopped::Cause::killed) return finish(device + " did not finish: " + stop.what());
-    const std::optional<Op>& op = run_.running();
+    const std::optional<Op>& op = run_->running();
     Finding finding = op ? finding_at(*op, fault_kind(stop)) : Finding{fault_kind(stop), device, step_};
     finding.look = stop.what();
     if (op) {
-      finding.evidence = trace_of_op(*op, run_.info(), stop);
+      finding.evidence = Fragment::of(*op);
+      finding.evidence.ops.front().output.data = nullptr;
       ++summary_.ops;
       ++summary_.judged;
       ++summary_.ops_by_backend[op->backend];
@@ -115,20 +158,23 @@ class RunCheck {
     add(std::move(finding));
   }
 
-  OpStream& run_;
+  std::unique_ptr<OpStream> run_;
   const RunOptions& options_;
   Results& results_;
   DeviceRun& summary_;
   Judge judge_;
   std::string last_op_;
   int step_ = 0;
+  std::set<std::string> avoided_;
+  int64_t events_done_ = 0;
+  bool is_resuming_ = false;
 };
 
 }  // namespace
 
-DeviceRun& check_run(OpStream& run, const RunOptions& options, Results& results) {
-  DeviceRun& summary = results.runs.emplace_back(run.info());
-  RunCheck(run, options, results, summary).check();
+DeviceRun& check_run(std::unique_ptr<OpStream> run, const RunOptions& options, Results& results) {
+  DeviceRun& summary = results.runs.emplace_back(run->info());
+  RunCheck(std::move(run), options, results, summary).check();
   if (options.second != nullptr) summary.drift = options.second->drift();
   return summary;
 }

@@ -1,5 +1,6 @@
 #pragma once
 
+#include "diagnose/probes/sampler.h"
 #include "diagnose/progress.h"
 #include "diagnose/results.h"
 #include "diagnose/second_run.h"
@@ -12,9 +13,12 @@ struct RunOptions {
   ProgressListener listener;
   SecondRun* second = nullptr;
   bool is_second_look = false;  // These ops have been judged before, so a known bug gains no occurrences.
+  Sampler* sampler = nullptr;
+  // If set, starts the run again after a crash or a hang, keeping these kernels from their backends.
+  std::function<std::unique_ptr<OpStream>(const std::set<std::string>& avoided)> restart;
 };
 
-// Judges every op of one run, to its end or its crash. Adds the run and its findings to the results.
-DeviceRun& check_run(OpStream& run, const RunOptions& options, Results& results);
+// Judges every op of one run, and ends it. Adds the run and its findings to the results.
+DeviceRun& check_run(std::unique_ptr<OpStream> run, const RunOptions& options, Results& results);
 
 }  // namespace opdiff

@@ -21,7 +21,7 @@ std::vector<std::string> Subject::files() const {
 
 std::string Subject::name() const { return program.empty() ? path : joined(program, " "); }
 
-std::unique_ptr<OpStream> Subject::open(const std::string& device) const {
+std::unique_ptr<OpStream> Subject::open(const std::string& device, const std::set<std::string>& avoided) const {
   if (kind() == Kind::recording) return filtered(open_recording(path), filter);
   if (kind() == Kind::program) {
     return filtered(run_program({program, filter, known_ops(), timeout, keeps_standard_output}), filter);
@@ -29,6 +29,7 @@ std::unique_ptr<OpStream> Subject::open(const std::string& device) const {
   LlamaJob on_device = job;
   on_device.model = path;
   on_device.device = device;
+  on_device.avoided = avoided;
   on_device.known_ops = known_ops();
   return filtered(run_llama(on_device, timeout), filter);
 }

@@ -24,8 +24,8 @@ struct Subject {
   std::vector<std::string> files() const;
   std::string name() const;
 
-  // `device` matters for a model only. Throws Stopped, or Error for bad input.
-  std::unique_ptr<OpStream> open(const std::string& device) const;
+  // The arguments matter for a model only. Throws Stopped, or Error for bad input.
+  std::unique_ptr<OpStream> open(const std::string& device, const std::set<std::string>& avoided = {}) const;
 };
 
 // The full names of the ops that have reference kernels.

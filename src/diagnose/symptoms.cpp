@@ -114,6 +114,54 @@ Finding finding_at(const Op& op, FaultKind kind) {
   return finding;
 }
 
+Finding finding_at(std::span<const Op> ops, FaultKind kind) {
+  Finding finding = finding_at(ops.front(), kind);
+  for (const Op& op : ops.size() > 1 ? ops : ops.first(0)) {
+    finding.members.push_back({op.op, op.variant, op.name, signature(op), op.group, op.source});
+  }
+  return finding;
+}
+
+std::string group_name(std::span<const Op> ops) {
+  std::vector<std::string> names;
+  for (const Op& op : ops) names.push_back(full_op_name(op));
+  return joined(names, " + ");
+}
+
+Finding describe_stray(const Op& op, const Stray& stray) {
+  using enum Stray::Place;
+  Finding finding = finding_at(op, FaultKind::stray_write);
+  finding.look =
+      "it changes " + counted(stray.bytes, "byte") +
+      (stray.place == input     ? std::format(" of its input {}", stray.input)
+       : stray.place == between ? " between the rows of its result"
+                                : std::format(", up to {} {} its result", stray.distance,
+                                              stray.place == after ? "past the end of" : "before the start of"));
+  return finding;
+}
+
+Finding describe_stop(const Fragment& ops, const Stopped& stop) {
+  Finding finding = finding_at(ops.ops, fault_kind(stop));
+  finding.look = stop.what();
+  finding.evidence = ops;
+  return finding;
+}
+
+Finding describe_group_fault(const Fragment& alone, int index, const Tensor& fused, const Judgement& judgement) {
+  Op op = alone.ops[index];
+  op.output = fused;
+  const Finding values = describe_fault(op, judgement);
+  Finding finding = finding_at(alone.ops, FaultKind::fusion);
+  finding.where = std::format("in {}, {}", op.name, values.where);
+  finding.look = values.look;
+  finding.wrong_elements = values.wrong_elements;
+  finding.worst = values.worst;
+  finding.arithmetic = values.arithmetic;
+  finding.evidence = alone;
+  finding.wrong_op = index;
+  return finding;
+}
+
 Finding describe_fault(const Op& op, const Judgement& judgement) {
   const Misfits& misfits = judgement.misfits;
   Finding finding = finding_at(op, misfits.nan + misfits.infinite > 0 ? FaultKind::non_finite : FaultKind::wrong_value);

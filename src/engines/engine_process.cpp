@@ -48,7 +48,7 @@ records::Record EngineProcess::receive() {
     if (std::holds_alternative<records::WindowFull>(*record)) {
       send(records::Reply{});
     } else if (!std::holds_alternative<records::Alive>(*record)) {
-      is_idle_ = std::holds_alternative<Finished>(*record);
+      is_idle_ = records::ends_request(*record);
       return std::move(*record);
     }
   }

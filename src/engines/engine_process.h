@@ -23,6 +23,7 @@ class EngineProcess final : public RecordSource {
   records::Record receive() override;
   const Mapping& shared_memory() const override { return shared_memory_; }
 
+  void set_timeout(std::chrono::milliseconds timeout) { timeout_ = timeout; }
   // Whether it has finished its last job, and so can take another.
   bool is_idle() const { return is_idle_; }
 

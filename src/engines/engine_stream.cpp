@@ -26,15 +26,11 @@ OpStream::Event EngineStream::next() {
 }
 
 OpStream::Event EngineStream::finish_op(records::OpBegins begun) {
-  Op& op = running_.emplace(Op{begun.op, begun.variant, begun.name, begun.backend, step_, begun.params});
-  op.group = std::move(begun.group);
-  op.source = std::move(begun.source);
-  for (size_t i = 0; i < begun.inputs.size(); ++i) {
-    op.inputs.at(i) = locate(begun.inputs[i]);
-    op.input_homes.at(i) = begun.inputs[i].home;
-  }
-  op.output = op.output_before = locate(begun.output_before);
-  op.output_home = begun.output_before.home;
+  std::string identity = std::move(begun.identity);
+  std::string unreadable = std::move(begun.unreadable);
+  Op& op = running_.emplace(from_record(std::move(begun), [this](const auto& placed) { return locate(placed); }));
+  op.step = step_;
+  op.output_before = op.output;
   const auto ended = std::get<records::OpEnds>(engine_->receive());
   if (ended.output.type.empty()) {
     running_.reset();
@@ -42,7 +38,8 @@ OpStream::Event EngineStream::finish_op(records::OpBegins begun) {
   }
   op.output = locate(ended.output);
 
-  OpRan ran{*std::exchange(running_, std::nullopt), std::move(begun.identity), std::move(begun.unreadable)};
+  OpRan ran{*std::exchange(running_, std::nullopt), std::move(identity), std::move(unreadable)};
+  if (!ended.stray.empty()) ran.stray = ended.stray.front();
   try {
     if (ended.cpu_result_follows) ran.on_cpu = locate(std::get<records::OpEnds>(engine_->receive()).output);
   } catch (const Stopped& stop) {  // Not the fault of the device under test.
@@ -52,13 +49,7 @@ OpStream::Event EngineStream::finish_op(records::OpBegins begun) {
 }
 
 Tensor EngineStream::locate(const records::Placed& placed) const {
-  Tensor tensor{find_type(placed.type), placed.shape, placed.strides};
-  if (!tensor) return {};
-  if (placed.file == records::Placed::nowhere) return tensor;
-  const Mapping& mapping =
-      placed.file == records::Placed::shared_memory ? engine_->shared_memory() : files_.at(placed.file);
-  tensor.data = mapping.range(placed.offset, tensor.byte_span()).data();
-  return tensor;
+  return tensor_in(placed.file < 0 ? engine_->shared_memory() : files_.at(placed.file), placed);
 }
 
 }  // namespace opdiff

@@ -14,6 +14,7 @@ class EngineStream final : public OpStream {
   const RunInfo& info() const override { return info_; }
   Event next() override;
   const std::optional<Op>& running() const override { return running_; }
+  std::vector<Mapping> files() const override { return files_; }
   void choose_token(int32_t token) override { reply_ = records::Reply{token}; }
 
  private:

@@ -27,7 +27,10 @@ struct LlamaJob {
   int gpu_layers = -1;
   // By full name. Any other op that runs off the CPU is run there too, on the same inputs.
   std::set<std::string> known_ops;
+  std::set<std::string> avoided;  // Kernels, as `kernel_of` names them, that would stop the run.
 };
+
+constexpr const char* avoided_reason = "an op like it has stopped the backend";
 
 // Runs a recording's ops again.
 struct ReplayJob {
@@ -36,6 +39,18 @@ struct ReplayJob {
   bool as_graphs = false;  // Each op reads what earlier ones wrote, instead of its recorded inputs.
   Filter filter;
   std::set<std::string> known_ops;
+  std::set<std::string> avoided;
+};
+
+// One run of some consecutive ops of a Rig, from their recorded inputs.
+struct Trial {
+  int begin = 0;
+  int end = 1;
+  std::vector<int> cuts;        // The ops that start a new graph, in order. The backend may fuse whatever shares one.
+  uint8_t fill = 0;             // What all memory holds that is no input.
+  int threads = 0;              // 0 is every core.
+  bool watches_strays = false;  // For a single op.
+  bool returns_all = false;     // Cuts before every op, and returns all inputs and results.
 };
 
 // One graph of a program, which asks for it before it computes.

@@ -6,10 +6,11 @@ namespace opdiff {
 
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(LlamaJob, model, device, prompt, random_tokens, is_default_prompt, seed,
                                    decode_steps, flash_attention, key_cache_type, value_cache_type, batch, micro_batch,
-                                   threads, gpu_layers, known_ops)
+                                   threads, gpu_layers, known_ops, avoided)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Filter, steps, ops, names)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayJob, path, device, as_graphs, filter, known_ops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ReplayJob, path, device, as_graphs, filter, known_ops, avoided)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(ProgramJob, step, is_wanted, known_ops)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Trial, begin, end, cuts, fill, threads, watches_strays, returns_all)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Finished, incomplete)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(GraphBegins, step, identities)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Devices, list, library)
@@ -21,9 +22,14 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, next_token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Refusal, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, files, info)
 
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlacedView, op, result, source)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpBegins, op, variant, name, backend, identity, params, inputs, output_before,
-                                   unreadable, group, source)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpEnds, output, cpu_result_follows)
+                                   unreadable, group, source, views, later_reads, built_at)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpEnds, output, cpu_result_follows, stray)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mount, device, ops, used_bytes)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Mounted, backend, refusals)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialDone, inputs, outputs, stray)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, indices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Logits, values)
 
 namespace {
@@ -42,6 +48,11 @@ Record alternative(size_t index, const nlohmann::json& fields) {
 }
 
 }  // namespace
+
+bool ends_request(const Record& record) {
+  return std::holds_alternative<Finished>(record) || std::holds_alternative<Mounted>(record) ||
+         std::holds_alternative<TrialDone>(record) || std::holds_alternative<Order>(record);
+}
 
 std::vector<uint8_t> encode(const Record& record) {
   nlohmann::json tagged = nlohmann::json::array({record.index(), nullptr});

@@ -5,6 +5,7 @@
 // a fixed window of that memory, and then waits to reuse it, so memory follows the largest op.
 #pragma once
 
+#include <functional>
 #include <variant>
 
 #include "engines/job.h"
@@ -47,6 +48,11 @@ struct Loaded {
   RunInfo info;
 };
 
+struct PlacedView {
+  std::string op;
+  Placed result, source;
+};
+
 // Sent before the op runs, so that a crash has a culprit.
 struct OpBegins {
   std::string op, variant, name, backend, identity;
@@ -55,11 +61,15 @@ struct OpBegins {
   Placed output_before;
   std::string unreadable;  // Why an input is missing, if one is.
   std::string group, source;
+  std::vector<PlacedView> views;
+  std::vector<Placed> later_reads;
+  int64_t built_at = 0;
 };
 
 struct OpEnds {
   Placed output;                    // Absent if a program called the op off.
   bool cpu_result_follows = false;  // As one more OpEnds, whose output is absent if the CPU cannot run the op.
+  std::vector<Stray> stray;         // At most one.
 };
 
 // Ends a step. Absent for a model that predicts no tokens.
@@ -67,8 +77,44 @@ struct Logits {
   Placed values;
 };
 
-using Record = std::variant<LlamaJob, ReplayJob, ProgramJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal,
-                            Loaded, GraphBegins, OpBegins, OpEnds, Logits, Finished>;
+// Gives a device some ops to keep for trials. Their tensors lie in the shared memory, below `used_bytes`.
+struct Mount {
+  std::string device;
+  std::vector<OpBegins> ops;
+  int64_t used_bytes = 0;
+};
+
+struct Mounted {
+  std::string backend;
+  std::vector<std::string> refusals;  // For each op, why it cannot run, or nothing.
+};
+
+struct TrialDone {
+  std::vector<std::vector<Placed>> inputs;
+  std::vector<Placed> outputs;
+  std::vector<Stray> stray;  // At most one.
+};
+
+// Asks in which order the backend would run the mounted ops, and holds the answer.
+struct Order {
+  std::vector<int> indices;
+};
+
+using Record =
+    std::variant<LlamaJob, ReplayJob, ProgramJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded,
+                 GraphBegins, OpBegins, OpEnds, Logits, Finished, Mount, Mounted, Trial, TrialDone, Order>;
+
+// Whether the engine sends nothing more until its next request.
+bool ends_request(const Record& record);
+
+// Each of these is the other's inverse. `place` and `locate` deal with the tensors' bytes.
+OpBegins to_record(const Op& op, const std::function<Placed(const Tensor&, const Home&)>& place);
+Op from_record(OpBegins record, const std::function<Tensor(const Placed&)>& locate);
+
+// The tensor's layout, with its bytes nowhere.
+Placed layout_of(const Tensor& tensor, const Home& home = {});
+// Throws Error unless its bytes lie in `memory` or nowhere.
+Tensor tensor_in(const Mapping& memory, const Placed& placed);
 
 std::vector<uint8_t> encode(const Record& record);
 Record decode(const std::vector<uint8_t>& bytes);

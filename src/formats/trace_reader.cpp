@@ -53,6 +53,8 @@ class TraceReader final : public OpStream {
   const RunInfo& info() const override { return info_; }
   const std::optional<Op>& running() const override { return running_; }
 
+  std::vector<Mapping> files() const override { return {mapping_}; }
+
   Event next() override {
     patched_.clear();
     Event event;
@@ -128,6 +130,7 @@ class TraceReader final : public OpStream {
 
   OpRan decode_ran(const json& fields) {
     OpRan ran{.op = decode_op(fields), .unreadable = fields.value("unreadable", "")};
+    if (fields.contains("stray")) ran.stray = fields.at("stray").get<Stray>();
     Home unused;
     ran.on_cpu = decode_tensor(fields.value("on_cpu", json()), unused);
     const auto lacks_data = [](const Tensor& tensor) { return tensor && tensor.data == nullptr && tensor.size() > 0; };
@@ -149,7 +152,20 @@ class TraceReader final : public OpStream {
     }
     op.output = decode_tensor(fields.at("output"), op.output_home);
     if (!op.output) throw damage("an op has no output");
+    op.built_at = fields.value("built_at", 0);
+    for (const json& view : fields.value("views", json::array())) {
+      op.views.push_back({view.at("op"), decode_part(view.at("result")), decode_part(view.at("source"))});
+    }
+    for (const json& read : fields.value("later_reads", json::array())) op.later_reads.push_back(decode_part(read));
     return op;
+  }
+
+  Part decode_part(const json& fields) {
+    Part part;
+    part.layout = decode_tensor(fields, part.home);
+    if (!part.layout) throw damage("a view has no layout");
+    part.layout.data = nullptr;
+    return part;
   }
 
   Tensor decode_tensor(const json& fields, Home& home) {

@@ -2,6 +2,8 @@
 
 #include <fcntl.h>
 
+#include <ranges>
+
 #include "base/error.h"
 #include "base/output_file.h"
 #include "formats/fields.h"
@@ -23,6 +25,8 @@ struct TraceWriter::Encoder {
     return fields;
   }
 
+  json part(const Part& value) { return tensor(value.layout, value.home); }
+
   json op(const Op& value) {
     json inputs = json::array();
     for (size_t i = 0; i < value.inputs.size(); ++i) {
@@ -34,6 +38,14 @@ struct TraceWriter::Encoder {
          {std::pair{"variant", &value.variant}, {"group", &value.group}, {"source", &value.source}}) {
       if (!text->empty()) fields[key] = *text;
     }
+    if (value.built_at > 0) fields["built_at"] = value.built_at;
+    // No backend fuses across more than this, and the record must stay within its limit.
+    constexpr int most_parts = 24;
+    for (const View& view : value.views | std::views::take(most_parts)) {
+      fields["views"].push_back({{"op", view.op}, {"result", part(view.result)}, {"source", part(view.source)}});
+    }
+    for (const Part& read : value.later_reads | std::views::take(most_parts))
+      fields["later_reads"].push_back(part(read));
     return fields;
   }
 
@@ -55,11 +67,12 @@ TraceWriter::TraceWriter(Descriptor file, std::string name, const RunInfo& info)
 
 void TraceWriter::begin_graph(int step) { Encoder{*this}.append(Kind::graph, {{"step", step}}); }
 
-void TraceWriter::write_op(const Op& op, const std::string& unreadable, const Tensor& on_cpu) {
+void TraceWriter::write_op(const OpRan& ran) {
   Encoder encoder{*this};
-  json fields = encoder.op(op);
-  if (!unreadable.empty()) fields["unreadable"] = unreadable;
-  if (on_cpu) fields["on_cpu"] = encoder.tensor(on_cpu, {});
+  json fields = encoder.op(ran.op);
+  if (!ran.unreadable.empty()) fields["unreadable"] = ran.unreadable;
+  if (ran.on_cpu) fields["on_cpu"] = encoder.tensor(ran.on_cpu, {});
+  if (ran.stray) fields["stray"] = *ran.stray;
   encoder.append(Kind::op, fields);
 }
 
@@ -114,14 +127,14 @@ uint64_t TraceWriter::store(std::span<const std::byte> bytes, const Home& home) 
   return known->second.offset;
 }
 
-std::string trace_of_op(const Op& op, const RunInfo& info, const std::optional<Stopped>& stop) {
+std::string trace_of(std::span<const Op> ops, const RunInfo& info, const std::optional<Stopped>& stop) {
   const Descriptor file = memory_file("opdiff-trace");
   TraceWriter writer(Descriptor(fcntl(file.get(), F_DUPFD_CLOEXEC, 0)), "a trace in memory", info);
-  writer.begin_graph(op.step);
+  writer.begin_graph(ops.front().step);
+  for (const Op& op : ops.first(ops.size() - stop.has_value())) writer.write_op({op});
   if (stop) {
-    writer.write_stop(*stop, op);
+    writer.write_stop(*stop, ops.back());
   } else {
-    writer.write_op(op);
     writer.finish();
   }
   const Mapping mapping = Mapping::shared(file.get());

@@ -17,8 +17,8 @@ class TraceWriter {
   TraceWriter(Descriptor file, std::string name, const RunInfo& info);
 
   void begin_graph(int step);
-  // A tensor with no data is stored as its shape alone. `unreadable` says why the op cannot be judged, if it cannot.
-  void write_op(const Op& op, const std::string& unreadable = "", const Tensor& on_cpu = {});
+  // A tensor with no data is stored as its shape alone.
+  void write_op(const OpRan& ran);
   // Each of these ends the trace.
   void write_stop(const Stopped& stop, const std::optional<Op>& running);
   void finish(const std::string& incomplete = "");
@@ -43,7 +43,7 @@ class TraceWriter {
   std::vector<std::byte> scratch_;
 };
 
-// A whole trace of one op, as bytes.
-std::string trace_of_op(const Op& op, const RunInfo& info, const std::optional<Stopped>& stop = std::nullopt);
+// A whole trace of one graph, as bytes. With `stop`, the last op did not end.
+std::string trace_of(std::span<const Op> ops, const RunInfo& info, const std::optional<Stopped>& stop = std::nullopt);
 
 }  // namespace opdiff

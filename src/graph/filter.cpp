@@ -45,6 +45,7 @@ class FilteredStream final : public OpStream {
 
   const RunInfo& info() const override { return info_; }
   const std::optional<Op>& running() const override { return stream_->running(); }
+  std::vector<Mapping> files() const override { return stream_->files(); }
   void choose_token(int32_t token) override { stream_->choose_token(token); }
 
   Event next() override {

@@ -4,6 +4,7 @@
 #include <bit>
 #include <cstdint>
 #include <string>
+#include <vector>
 
 #include "tensor/tensor.h"
 
@@ -15,6 +16,19 @@ struct Home {
   int64_t address = 0;  // In bytes from the start of the buffer.
   int64_t storage = 0;  // Within a graph, the same for a tensor and its views, and different for a reuse of its memory.
   bool is_leaf = false;  // Its storage comes from outside the graph: a weight, an input, or state such as a KV cache.
+};
+
+// Some elements of a storage.
+struct Part {
+  Tensor layout;  // It has no data.
+  Home home;
+};
+
+// A node that computes nothing. Backends look for these in the sequences that they fuse.
+struct View {
+  std::string op;  // "RESHAPE"
+  Part result;
+  Part source;
 };
 
 // One execution of one op: what it read and what it wrote. The tensors are views, valid while the op is current.
@@ -34,7 +48,21 @@ struct Op {
   std::string group;   // The scopes that the program built the op in, if known: "decoder/layer 3".
   std::string source;  // The line that built it, if known.
 
+  std::vector<View> views;        // The ones that follow it in the graph.
+  std::vector<Part> later_reads;  // What ops that are not at hand read of its result.
+  int64_t built_at = 0;           // Its place in the graph before a backend reordered that, from 1. 0 if unknown.
+
   float real_param(int index) const { return std::bit_cast<float>(params[index]); }
+};
+
+// Bytes that an op changed outside its result.
+struct Stray {
+  enum class Place { input, before, after, between };
+
+  Place place = Place::input;
+  int input = 0;         // For Place::input.
+  int64_t bytes = 0;     // How many differ.
+  int64_t distance = 0;  // Before or after the result: how far they reach.
 };
 
 // "MUL_MAT", "UNARY SILU"
@@ -43,6 +71,11 @@ inline std::string full_op_name(const Op& op) { return full_op_name(op.op, op.va
 
 // "q4_K[1536,576], f32[1536,40] -> f32[576,40]"
 std::string signature(const Op& op);
+
+// The backend, the op and its inputs' types: ops that are likely to share a crash.
+std::string kernel_of(const Op& op);
+std::string kernel_of(std::string_view backend, std::string_view op_name,
+                      std::span<const std::string_view> input_types);
 
 // Equal for the ops that a backend gives to the same kernel, such as one op in every layer.
 std::string pattern(const Op& op);

@@ -6,6 +6,7 @@
 #include <variant>
 #include <vector>
 
+#include "base/mapping.h"
 #include "graph/op.h"
 
 namespace opdiff {
@@ -24,6 +25,7 @@ struct RunInfo {
   int prompt_tokens = 0;  // If positive, step 0 is the prompt. Otherwise each graph is a step.
   int decode_steps = 0;
   std::string filter;  // If not empty, the options that left some ops out.
+  int threads = 0;     // If positive, a replay uses this many.
 };
 
 struct GraphBegins {
@@ -36,6 +38,7 @@ struct OpRan {
   std::string identity;    // The same for this op in another device's run of the same step.
   std::string unreadable;  // Why the op cannot be judged, if it cannot. Some of its tensors then have no data.
   Tensor on_cpu;           // The CPU backend's result for the same inputs, if the op has no reference kernel.
+  std::optional<Stray> stray;
 };
 
 struct StepEnds {
@@ -65,6 +68,8 @@ class OpStream {
   virtual Event next() = 0;
   // After Stopped: the op that began and did not end, if any. Its output has a shape but may have no data.
   virtual const std::optional<Op>& running() const = 0;
+  // Tensors that lie in these stay valid for as long as a copy of the mapping exists.
+  virtual std::vector<Mapping> files() const { return {}; }
   // After a StepEnds.
   virtual void choose_token(int32_t /*token*/) {}
 };

@@ -67,8 +67,10 @@ bool Survey::rules_out(const Survey& looser) const {
   // Imitating a rounding that the kernel does not do can only take us further from its result. The median alone
   // cannot tell where half of the elements are exact in any arithmetic, as in attention over two tokens.
   const double sampling_margin = 1.25 + 6 / std::sqrt(static_cast<double>(count));
+  const bool is_median_typical = median_error * 10 > high_error;
   return traits(arithmetic).imitates != traits(looser.arithmetic).imitates &&
-         looser.median_error > sampling_margin * median_error && looser.high_error > sampling_margin * high_error;
+         looser.median_error > sampling_margin * median_error &&
+         (is_median_typical || looser.high_error > sampling_margin * high_error);
 }
 
 Survey survey(const Op& op, Arithmetic arithmetic, const Work& work, Parts parts) {

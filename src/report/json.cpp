@@ -28,16 +28,17 @@ Json device_json(const Device& device) {
   return {{"name", device.name}, {"kind", device.kind}, {"description", device.description}, {"driver", device.driver}};
 }
 
+Json op_json(const NamedOp& op) {
+  Json json{{"op", op.op}, {"name", op.name}, {"signature", op.signature}};
+  for (const auto& [key, text] : {std::pair{"variant", &op.variant}, {"group", &op.group}, {"source", &op.source}}) {
+    if (!text->empty()) json[key] = *text;
+  }
+  return json;
+}
+
 Json finding_json(const Finding& finding) {
   const Reproducer& reproducer = finding.reproducer;
-  Json ops = Json::array();
-  if (!finding.op.empty()) {
-    ops.push_back({{"op", finding.op}, {"name", finding.name}, {"signature", finding.signature}});
-    for (const auto& [key, text] :
-         {std::pair{"variant", &finding.variant}, {"group", &finding.group}, {"source", &finding.source}}) {
-      if (!text->empty()) ops[0][key] = *text;
-    }
-  }
+  const Json ops = array_of(finding.ops(), op_json);
   Json json{{"kind", name_of(finding.kind)},
             {"device", finding.backend},
             {"step", finding.step},
@@ -54,6 +55,8 @@ Json finding_json(const Finding& finding) {
                                 {"anonymous", reproducer.is_anonymous},
                                 {"program", reproducer.program},
                                 {"remark", reproducer.remark}};
+  if (finding.rate) json["rate"] = {{"failures", finding.rate->failures}, {"runs", finding.rate->runs}};
+  if (!finding.variation.empty()) json["sweep"] = finding.variation;
   if (finding.arithmetic) json["arithmetic"] = traits(*finding.arithmetic).name;
   if (const std::optional<WorstElement>& worst = finding.worst) {
     json["wrong_elements"] = finding.wrong_elements;
@@ -112,6 +115,13 @@ Json run_json(const DeviceRun& run) {
             {"arithmetic", arithmetic},
             {"not_judged", array_of(run.gaps, gap)}};
   json["headroom"] = headroom_json(run.headroom);
+  if (const std::optional<ProbeCounts>& probes = run.probes) {
+    json["probes"] = {{"ops", probes->ops}, {"uncut_ops", probes->uncut_ops}, {"fused_groups", probes->fused_groups}};
+    if (probes->sweep_cases > 0)
+      json["probes"]["sweep"] = {
+          {"cases", probes->sweep_cases}, {"done", probes->sweep_done}, {"ran", probes->sweep_ran}};
+  }
+  if (!run.not_probed.empty()) json["not_probed"] = run.not_probed;
   if (run.drift) json["drift"] = drift_json(*run.drift);
   return json;
 }

@@ -30,7 +30,9 @@ void ProgressLine::show(const Progress& progress) {
     text = run->prompt_tokens == 0 ? std::format("step {}", progress.step)
            : progress.step == 0    ? "prompt"
                                    : std::format("decode step {} of {}", progress.step, run->decode_steps);
-    text += std::format(", op {}", progress.done) + (progress.total > 0 ? std::format(" of {}", progress.total) : "");
+    if (!progress.stage.empty()) text = progress.stage;
+    text += std::format(", {} {}", progress.stage.empty() ? "op" : "case", progress.done) +
+            (progress.total > 0 ? std::format(" of {}", progress.total) : "");
     if (progress.faults > 0) text += ", " + counted(progress.faults, "fault");
   }
   std::fputs((erase_line + printable(progress.device) + ": " + text).c_str(), stderr);

@@ -1,84 +1,12 @@
 #include "report/terminal.h"
 
-#include <algorithm>
-#include <cmath>
-
-#include "graph/op.h"
 #include "report/drift_lines.h"
+#include "report/finding_lines.h"
 #include "report/headroom_lines.h"
 #include "report/lines.h"
 
 namespace opdiff {
 namespace {
-
-std::string headline(const Finding& f) {
-  const std::string op = full_op_name(f.op, f.variant);
-  if (!f.is_backends_fault)
-    return std::format("{} overflows or is undefined on the model's values, on {}", op, f.backend);
-  switch (f.kind) {
-    case FaultKind::wrong_value:
-      return std::format("{} computes {} wrongly", f.backend, op);
-    case FaultKind::non_finite:
-      return std::format("{} makes NaN or Inf in {}", f.backend, op);
-    default:
-      return std::format("{} {}{}", f.backend, f.kind == FaultKind::crash ? "crashes" : "hangs",
-                         op.empty() ? "" : " in " + op);
-  }
-}
-
-std::string occasions(const Finding& f) {
-  std::string steps = !f.steps_are_tokens  ? std::format("{}step {}", f.occurrences > 1 ? "from " : "", f.step)
-                      : !f.in_decode       ? "prompt step"
-                      : f.in_prompt        ? "prompt and decode steps"
-                      : f.occurrences == 1 ? std::format("decode step {}", f.step)
-                                           : std::format("decode steps only, from step {}", f.step);
-  if (f.op.empty()) return steps;
-  return f.name + (f.occurrences > 1 ? std::format(" and {} more, ", f.occurrences - 1) : ", ") + steps;
-}
-
-// Enough digits to show how the two values differ.
-int digits_to_show(const WorstElement& worst) {
-  const double share = std::abs(worst.actual - worst.expected) / std::abs(worst.expected);
-  return share > 0 && share < 1 ? std::clamp(3 - static_cast<int>(std::log10(share)), 5, 9) : 5;
-}
-
-void add_finding(Lines& out, const Finding& f) {
-  out.add("FAIL  {}   ({})", headline(f), occasions(f));
-  if (!f.signature.empty()) out.add("      {}", f.signature);
-  if (!f.group.empty()) out.add("      in the group {}", f.group);
-  if (!f.source.empty()) out.add("      built at {}", f.source);
-  if (f.first_input_types.size() > 1) {
-    out.add("      seen with first inputs of type {}",
-            joined({f.first_input_types.begin(), f.first_input_types.end()}, ", "));
-  }
-  out.add("      {}{}{}{}", f.worst ? "wrong " : "", f.where, f.where.empty() || f.look.empty() ? "" : "; ", f.look);
-  if (!f.worst) return;
-  const WorstElement& worst = *f.worst;
-  const int digits = digits_to_show(worst);
-  if (!f.is_backends_fault) {
-    out.add(
-        "      first: {} is {}, and exact arithmetic gives {:.5g}: the cause is the model or a type too narrow for it",
-        worst.index, worst.actual, worst.expected);
-    return;
-  }
-  out.add("      worst: {} is {:.{}g}, should be {:.{}g} +- {:.2g}", worst.index, worst.actual, digits, worst.expected,
-          digits, worst.tolerance);
-  if (f.arithmetic == Arithmetic::like_cpu) {
-    out.add("      it has no reference kernel, so this is by comparison with the CPU backend");
-  } else {
-    out.add("      nearest allowed arithmetic: {}", traits(*f.arithmetic).name);
-  }
-}
-
-void add_reproducer(Lines& out, const Finding& f) {
-  const Reproducer& r = f.reproducer;
-  if (!r.path.empty()) {
-    out.add("      reproduce: opdiff replay {} --device {}   ({}{}{})", shell_word(r.path), shell_word(f.backend),
-            size_text(r.bytes), r.is_confirmed ? "" : ", not confirmed", r.is_anonymous ? ", generated values" : "");
-  }
-  if (!r.program.empty()) out.add("      the same case for ggml alone: {}", r.program);
-  if (!r.remark.empty()) out.add("      {}: {}", r.path.empty() ? "no reproducer" : "note", r.remark);
-}
 
 std::string run_title(const DeviceRun& run) {
   const RunInfo& info = run.info;
@@ -119,6 +47,19 @@ void add_gaps(Lines& out, const DeviceRun& run) {
   }
 }
 
+void add_probes(Lines& out, const DeviceRun& run) {
+  if (!run.not_probed.empty()) out.add("  not probed for fusion, races and reads of unset memory: {}", run.not_probed);
+  if (!run.probes) return;
+  const ProbeCounts& probes = *run.probes;
+  out.add("  probed: {} alone, {} uncut", counted(probes.ops, "distinct op"), probes.uncut_ops);
+  for (const auto& [name, count] : probes.fused_groups) out.add("    fused, with honest rounding of its own: {}", name);
+  if (probes.sweep_cases == 0) return;
+  out.add("  swept: {} ran{}", counted(probes.sweep_ran, "case"),
+          probes.sweep_done == probes.sweep_cases
+              ? ""
+              : std::format("; {} more would need a longer --sweep-time", probes.sweep_cases - probes.sweep_done));
+}
+
 }  // namespace
 
 std::string to_terminal_text(const Results& results, bool verbose) {
@@ -127,13 +68,13 @@ std::string to_terminal_text(const Results& results, bool verbose) {
     out.add("{}", run_title(run));
     add_arithmetic(out, run);
     add_gaps(out, run);
+    add_probes(out, run);
     add_headroom(out, run.headroom);
     if (run.drift) add_drift(out, *run.drift, verbose);
     out.add("");
   }
   for (const Finding& finding : results.findings) {
     add_finding(out, finding);
-    add_reproducer(out, finding);
     out.add("");
   }
   for (const std::string& reason : results.unchecked) out.add("{}", reason);

@@ -14,7 +14,8 @@ inline std::string_view name_of(Verdict verdict) {
 }
 
 inline std::string_view name_of(FaultKind kind) {
-  return std::to_array<std::string_view>({"wrong-value", "non-finite", "crash", "hang"})[std::to_underlying(kind)];
+  return std::to_array<std::string_view>({"wrong-value", "non-finite", "crash", "hang", "fusion", "stray-write",
+                                          "uninitialised-read", "flaky"})[std::to_underlying(kind)];
 }
 
 }  // namespace opdiff

@@ -1,10 +1,12 @@
 #include "engines/ggml/capture.h"
 
+#include <algorithm>
 #include <cstdlib>
 #include <cstring>
 #include <utility>
 
 #include "base/parallel.h"
+#include "engines/ggml/built_order.h"
 #include "engines/ggml/cpu_rerun.h"
 #include "engines/ggml/weights.h"
 
@@ -25,9 +27,20 @@ std::string likeness(const ggml_tensor& node) {
   return text;
 }
 
+std::string kernel_of(const records::OpBegins& op) {
+  std::vector<std::string_view> types;
+  for (const Placed& input : op.inputs) {
+    if (!input.type.empty()) types.push_back(input.type);
+  }
+  return opdiff::kernel_of(op.backend, full_op_name(op.op, op.variant), types);
+}
+
 }  // namespace
 
 void Capture::begin_graph(Nodes nodes, int step) {
+  nodes_ = nodes;
+  next_node_ = 0;
+  built_at_ = built_order(nodes);
   identities_.clear();
   GraphBegins manifest{.step = step};
   std::unordered_map<std::string, int> namesakes;
@@ -41,7 +54,27 @@ void Capture::begin_graph(Nodes nodes, int step) {
 
 void Capture::begin_op(const ggml_tensor& node, const std::string& backend) {
   const Op op = op_of(node);
-  begin_op(node, {op.op, op.variant, op.name, backend, identities_[&node], op.params});
+  records::OpBegins labels{op.op, op.variant, op.name, backend, identities_[&node], op.params};
+  labels.views = views_after(node);
+  labels.built_at = built_at_[&node];
+  if ((node.flags & GGML_TENSOR_FLAG_OUTPUT) != 0) labels.later_reads = {placed_at(node, Placed::nowhere, 0)};
+  begin_op(node, std::move(labels));
+}
+
+// A scheduler reorders the nodes in place, perhaps after begin_graph, so they are read only now.
+std::vector<records::PlacedView> Capture::views_after(const ggml_tensor& node) {
+  std::vector<records::PlacedView> views;
+  auto next = std::ranges::find(nodes_.subspan(next_node_), &node);
+  if (next == nodes_.end()) return views;
+  for (++next; next != nodes_.end() && computes_nothing(**next); ++next) {
+    const ggml_tensor& view = **next;
+    if (view.view_src == nullptr || view.src[0] == nullptr || has_op(owner_of(view), "NONE") || ggml_is_empty(&view))
+      continue;
+    views.push_back(
+        {ggml_op_name(view.op), placed_at(view, Placed::nowhere, 0), placed_at(*view.src[0], Placed::nowhere, 0)});
+  }
+  next_node_ = next - nodes_.begin();
+  return views;
 }
 
 void Capture::begin_op(const ggml_tensor& node, records::OpBegins labels) {
@@ -68,16 +101,46 @@ void Capture::begin_op(const ggml_tensor& node, records::OpBegins labels) {
       begun_.unreadable = "a repacked input cannot be read back, and its original values are not known";
     }
   }
+  if (!avoided_.empty() && avoided_.contains(kernel_of(begun_))) begun_.unreadable = avoided_reason;
+  watch_for_strays(node);
   channel_.send(begun_);
   set_inside_op(true);
+}
+
+void Capture::watch_for_strays(const ggml_tensor& node) {
+  // Reading an input again costs as much as reading it did, so large ones are left to the probes.
+  constexpr size_t largest_watched_input = 256 << 10;
+  stray_watch_.reset();
+  // Optimisers and custom ops change their inputs by design.
+  if (!known_ops_.contains(full_op_name(begun_.op, begun_.variant))) return;
+  stray_watch_.emplace(node, address(begun_.output_before));
+  for (int i = 0; i < std::ssize(begun_.inputs); ++i) {
+    const Placed& input = begun_.inputs[i];
+    if (!input.type.empty() && input.file == Placed::shared_memory && can_read_back(*node.src[i]) &&
+        ggml_nbytes(node.src[i]) <= largest_watched_input) {
+      stray_watch_->add_input(i, address(input));
+    }
+  }
+}
+
+// If the CPU is what stops, later ops make do with zeros.
+void Capture::substitute_result(const ggml_tensor& node, ggml_backend_t cpu) {
+  const Placed result = begun_.backend != "CPU" ? run_on_cpu(node, cpu) : Placed();
+  const std::vector<std::byte> zeros(result.type.empty() ? ggml_nbytes(&node) : 0);
+  ggml_tensor target = node;
+  ggml_backend_tensor_set(&target, zeros.empty() ? address(result) : zeros.data(), 0, ggml_nbytes(&node));
+  stray_watch_.reset();
 }
 
 void Capture::end_op(const ggml_tensor& node, ggml_backend_t cpu) {
   const bool needs_cpu = cpu != nullptr && begun_.backend != "CPU" && begun_.unreadable.empty() &&
                          !known_ops_.contains(full_op_name(begun_.op, begun_.variant));
-  const Placed output = copy_out(node);
+  if (must_avoid_op()) substitute_result(node, cpu);
+  records::OpEnds ended{copy_out(node), needs_cpu};
+  if (const auto stray = stray_watch_ ? stray_watch_->find(address(ended.output)) : std::nullopt)
+    ended.stray = {*stray};
   set_inside_op(false);
-  channel_.send(records::OpEnds{output, needs_cpu});
+  channel_.send(ended);
   if (needs_cpu) channel_.send(records::OpEnds{run_on_cpu(node, cpu)});
 }
 

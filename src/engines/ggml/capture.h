@@ -9,6 +9,7 @@
 #include "base/mapping.h"
 #include "engines/channel.h"
 #include "engines/ggml/node.h"
+#include "engines/ggml/stray_watch.h"
 #include "engines/ggml/uploads.h"
 #include "formats/gguf_file.h"
 
@@ -31,6 +32,10 @@ class Capture {
         known_ops_(known_ops),
         guest_(std::move(guest)) {}
 
+  // Ops of these kernels must be kept from their backend. They get the CPU's result instead, and are not judged.
+  void avoid(std::set<std::string> kernels) { avoided_ = std::move(kernels); }
+  bool must_avoid_op() const { return begun_.unreadable == avoided_reason; }
+
   // Call before any of the nodes runs. Under a scheduler they may have no memory yet.
   void begin_graph(Nodes nodes, int step);
   // Call these around each node that computes something. `labels` gives the op's names and parameters.
@@ -46,6 +51,9 @@ class Capture {
 
  private:
   void set_inside_op(bool is_inside);
+  std::vector<records::PlacedView> views_after(const ggml_tensor& node);
+  void watch_for_strays(const ggml_tensor& node);
+  void substitute_result(const ggml_tensor& node, ggml_backend_t cpu);
   records::Placed run_on_cpu(const ggml_tensor& node, ggml_backend_t cpu);
   records::Placed copy_out(const ggml_tensor& tensor);
   records::Placed copy_upload(const ggml_tensor& tensor);
@@ -58,7 +66,12 @@ class Capture {
   const std::vector<GgufFile>& files_;
   const std::set<std::string>& known_ops_;
   Guest guest_;
+  std::set<std::string> avoided_;
+  Nodes nodes_;
+  size_t next_node_ = 0;
   std::unordered_map<const ggml_tensor*, std::string> identities_;
+  std::unordered_map<const ggml_tensor*, int64_t> built_at_;
+  std::optional<StrayWatch> stray_watch_;
   records::OpBegins begun_;
   int64_t used_ = 0;
   bool is_inside_op_ = false;

@@ -1,5 +1,7 @@
 #include "engines/ggml/scheduler_watch.h"
 
+#include <utility>
+
 namespace opdiff {
 
 SchedulerWatch::SchedulerWatch(Capture& capture, ggml_backend_sched_t scheduler, OwnCallback own)
@@ -20,12 +22,14 @@ bool SchedulerWatch::before(ggml_tensor& node) {
   ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
   ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
   capture_.begin_op(node, ggml_backend_name(backend));
+  if (capture_.must_avoid_op()) avoided_op_ = std::exchange(node.op, GGML_OP_NONE);  // Every backend skips that.
   return true;
 }
 
 // Returns whether the scheduler should go on. The program may change the result, so it sees it last.
 bool SchedulerWatch::after(ggml_tensor& node) {
   if (capture_.is_inside_op()) {
+    if (capture_.must_avoid_op()) node.op = avoided_op_;
     // A scheduler's last backend is always the CPU.
     const int last = ggml_backend_sched_get_n_backends(scheduler_) - 1;
     capture_.end_op(node, ggml_backend_sched_get_backend(scheduler_, last));

@@ -25,6 +25,7 @@ class SchedulerWatch {
   ggml_backend_sched_t scheduler_;
   OwnCallback own_;
   bool own_wants_node_ = false;
+  ggml_op avoided_op_ = GGML_OP_NONE;
 };
 
 }  // namespace opdiff

@@ -4,6 +4,7 @@
 #include <cstdio>
 #include <cstdlib>
 
+#include "engines/ggml/built_order.h"
 #include "engines/ggml/scheduler_watch.h"
 #include "engines/host/serve.h"
 #include "engines/llama/session.h"
@@ -21,6 +22,7 @@ void run_job(const records::Record& request, Channel& channel, const Mapping& sh
   llama_backend_init();
   Session session(job, channel);
   Capture capture(channel, shared_memory, session.files(), job.known_ops);
+  capture.avoid(job.avoided);
   const records::Loaded loaded = session.description();
   channel.send(loaded);
   active_capture = &capture;
@@ -47,6 +49,11 @@ extern "C" ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched
   opdiff::active_capture->begin_graph(opdiff::nodes_of(graph), opdiff::step);
   const opdiff::SchedulerWatch watch(*opdiff::active_capture, scheduler);
   return real(scheduler, graph);
+}
+
+extern "C" bool ggml_backend_sched_alloc_graph(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+  static const auto real = reinterpret_cast<decltype(&ggml_backend_sched_alloc_graph)>(dlsym(RTLD_NEXT, __func__));
+  return opdiff::allocate_noting_order(graph, [&] { return real(scheduler, graph); });
 }
 
 int main(int count, char** arguments) { return opdiff::serve(count, arguments, opdiff::run_job); }

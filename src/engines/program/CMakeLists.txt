@@ -6,7 +6,7 @@ target_compile_options(opdiff-preload PRIVATE -O2 -fno-exceptions -fasynchronous
 # A ggml function that these sources call and include/opdiff/hook.h does not list fails to link.
 file(GLOB capture_sources CONFIGURE_DEPENDS guest/*.cpp ../ggml/*.cpp)
 add_library(opdiff-capture MODULE ${capture_sources} link.cpp ../channel.cpp ../records.cpp ../../graph/op.cpp
-  ../../base/mapping.cpp ../../base/output_file.cpp ../../base/text.cpp)
+  ../../base/mapping.cpp ../../base/output_file.cpp ../../base/text.cpp ../../tensor/bytes.cpp ../../tensor/tensor.cpp)
 target_compile_options(opdiff-capture PRIVATE -O1 -ffunction-sections -fdata-sections)
 target_link_libraries(opdiff-capture PRIVATE nlohmann_json::nlohmann_json)
 target_link_options(opdiff-capture PRIVATE LINKER:--version-script=${CMAKE_CURRENT_SOURCE_DIR}/guest/exports.map)

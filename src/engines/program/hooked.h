@@ -16,6 +16,7 @@
   X(ggml_backend_graph_plan_create, 2)         \
   X(ggml_backend_graph_plan_free, 2)           \
   X(ggml_backend_sched_set_eval_callback, 3)   \
+  X(ggml_backend_sched_alloc_graph, 2)         \
   X(ggml_backend_sched_free, 1)                \
   X(ggml_backend_tensor_set, 4)                \
   X(ggml_backend_buffer_free, 1)

@@ -4,66 +4,91 @@
 #include <format>
 
 #include "base/error.h"
+#include "engines/ggml/node.h"
+#include "engines/ggml/stray_watch.h"
+#include "engines/replay/built_graph.h"
+#include "graph/fragment.h"
 
 namespace opdiff {
 namespace {
 
 // No backend's choice of kernel looks at more of an address than this.
 constexpr int64_t kept_alignment = 256;
-// Backends pad quantised rows, and may read that far.
-constexpr int64_t tail_bytes = 4096;
 
 }  // namespace
 
-void give_homes(Op& op, int64_t& next_number) {
-  const auto give = [&](Home& home) {
-    if (home.buffer == 0) home = {next_number, 0, next_number};
-    --next_number;
-  };
-  std::ranges::for_each(op.input_homes, give);
-  give(op.output_home);
+ggml_tensor leaf_like(const Tensor& layout) {
+  ggml_tensor leaf{.type = ggml_type_named(layout.type->name)};
+  std::ranges::copy(layout.shape, leaf.ne);
+  std::ranges::copy(layout.strides, leaf.nb);
+  return leaf;
 }
 
 void DeviceMemory::plan(const Op& op) {
+  const auto allotted = [&](const ggml_tensor& tensor) {
+    return static_cast<int64_t>(
+        ggml_backend_buft_get_alloc_size(ggml_backend_get_default_buffer_type(backend_), &tensor));
+  };
   for (size_t i = 0; i < op.inputs.size(); ++i) {
-    if (op.inputs[i]) plan(op.inputs[i], op.input_homes[i]);
+    if (op.inputs[i]) plan(op.inputs[i], op.input_homes[i], allotted(leaf_like(op.inputs[i])), false);
   }
-  plan(op.output, op.output_home);
+  const BuiltGraph alone(slice(std::span(&op, 1), 0, 1));
+  const bool can_run = alone.refusal(0, backend_).empty();
+  plan(op.output, op.output_home, can_run ? allotted(alone.node(0)) : 0, true);
   ++planned_;
 }
 
-void DeviceMemory::plan(const Tensor& tensor, const Home& home) {
+void DeviceMemory::plan(const Tensor& tensor, const Home& home, int64_t allotted, bool is_written) {
   int64_t begin = home.address;
-  int64_t end = begin + std::max<int64_t>(tensor.byte_span(), 1);
-  for (auto after = regions_.lower_bound({home.buffer, end}); after != regions_.begin();) {
-    const auto region = std::prev(after);
-    if (region->first.first != home.buffer || region->second.end <= begin) break;
-    begin = std::min(begin, region->first.second);
-    end = std::max(end, region->second.end);
-    regions_.erase(region);
+  Region merged{begin + std::max<int64_t>(tensor.byte_span(), 1), planned_,
+                std::max<int64_t>(allotted - tensor.byte_span(), 0), is_written};
+  for (auto after = regions_.lower_bound({home.buffer, merged.end}); after != regions_.begin();) {
+    const auto met = std::prev(after);
+    const auto& [key, region] = *met;
+    if (key.first != home.buffer || region.end <= begin) break;
+    begin = std::min(begin, key.second);
+    merged.end = std::max(merged.end, region.end);
+    merged.scratch = std::max(merged.scratch, region.scratch);
+    merged.is_written |= region.is_written;
+    regions_.erase(met);
   }
-  regions_[{home.buffer, begin}] = {end, planned_};
+  regions_[{home.buffer, begin}] = std::move(merged);
 }
 
-void DeviceMemory::place(ggml_tensor& tensor, const Tensor& recorded, const Home& home) {
+void DeviceMemory::point(ggml_tensor& tensor, const Home& home) {
   auto& [key, region] = *std::prev(regions_.upper_bound({home.buffer, home.address}));
-  const int64_t start = key.second / kept_alignment * kept_alignment;
+  const int64_t start = key.second / kept_alignment * kept_alignment - StrayWatch::margin;
   if (!region.buffer) {
-    region.buffer.reset(ggml_backend_alloc_buffer(backend_, region.end - start + tail_bytes));
-    if (!region.buffer)
-      throw Error(std::format("{} has no room for {} bytes", ggml_backend_name(backend_), region.end - start));
-    ggml_backend_buffer_clear(region.buffer.get(), 0);
+    const int64_t size = region.end + region.scratch + StrayWatch::margin - start;
+    region.buffer.reset(ggml_backend_alloc_buffer(backend_, (size / kept_alignment + 1) * kept_alignment));
+    if (!region.buffer) throw Error(std::format("{} has no room for {} bytes", ggml_backend_name(backend_), size));
+    ggml_backend_buffer_clear(region.buffer.get(), fill_);
     allocated_.push_back(key);
   }
+  region.storages.insert(home.storage);
   tensor.buffer = region.buffer.get();
   tensor.data = static_cast<char*>(ggml_backend_buffer_get_base(tensor.buffer)) + (home.address - start);
-  ggml_backend_buffer_init_tensor(tensor.buffer, &tensor);
+}
 
+void DeviceMemory::upload(const ggml_tensor& tensor, const Tensor& recorded, const Home& home) {
   if (recorded.data == nullptr) return;
   for (const auto& [begin, end] : missing(home.storage, home.address, home.address + recorded.byte_span())) {
-    ggml_backend_tensor_set(&tensor, recorded.data + (begin - home.address), begin - home.address, end - begin);
+    ggml_tensor target = tensor;
+    ggml_backend_tensor_set(&target, recorded.data + (begin - home.address), begin - home.address, end - begin);
   }
   set_held(recorded, home, true);
+}
+
+void DeviceMemory::reset(uint8_t fill) {
+  for (const Place& key : allocated_) {
+    const Region& region = regions_.at(key);
+    if (!region.is_written && fill == fill_) continue;
+    ggml_backend_buffer_clear(region.buffer.get(), fill);
+    for (const int64_t storage : region.storages) {
+      held_.erase(held_.lower_bound({storage, 0}), held_.upper_bound({storage, INT64_MAX}));
+    }
+  }
+  fill_ = fill;
 }
 
 std::vector<std::pair<int64_t, int64_t>> DeviceMemory::missing(int64_t storage, int64_t begin, int64_t end) const {

@@ -4,6 +4,7 @@
 #include <mutex>
 
 #include "engines/ggml/about.h"
+#include "engines/ggml/built_order.h"
 #include "engines/ggml/scheduler_watch.h"
 #include "engines/ggml/small_graph.h"
 #include "engines/program/guest/binding.h"
@@ -156,6 +157,10 @@ void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t scheduler, ggml_b
                                           void* data) {
   Callbacks::all().set(scheduler, EvalCallback{function, data});
   real::ggml_backend_sched_set_eval_callback(scheduler, function, data);
+}
+
+bool ggml_backend_sched_alloc_graph(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
+  return allocate_noting_order(graph, [&] { return real::ggml_backend_sched_alloc_graph(scheduler, graph); });
 }
 
 void ggml_backend_sched_free(ggml_backend_sched_t scheduler) {

@@ -22,7 +22,9 @@
 
 /* The functions of the program's ggml that the library calls, each with its number of parameters. */
 #define OPDIFF_GGML_FUNCTIONS(X)              \
+  X(ggml_backend_buffer_get_alloc_size, 2)    \
   X(ggml_backend_buffer_get_base, 1)          \
+  X(ggml_backend_buffer_get_size, 1)          \
   X(ggml_backend_buffer_get_type, 1)          \
   X(ggml_backend_buffer_is_host, 1)           \
   X(ggml_backend_buft_get_device, 1)          \
@@ -41,6 +43,8 @@
   X(ggml_backend_supports_op, 2)              \
   X(ggml_backend_synchronize, 1)              \
   X(ggml_backend_tensor_get, 4)               \
+  X(ggml_backend_tensor_set, 4)               \
+  X(ggml_blck_size, 1)                        \
   X(ggml_build_forward_expand, 2)             \
   X(ggml_commit, 0)                           \
   X(ggml_free, 1)                             \
@@ -59,7 +63,9 @@
   X(ggml_scale, 3)                            \
   X(ggml_set_input, 1)                        \
   X(ggml_status_to_string, 1)                 \
+  X(ggml_tensor_overhead, 0)                  \
   X(ggml_type_name, 1)                        \
+  X(ggml_type_size, 1)                        \
   X(ggml_version, 0)                          \
   X(ggml_view_1d, 4)
 
