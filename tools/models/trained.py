@@ -11,6 +11,7 @@ import safetensors
 
 from tools.models.errors import ModelError
 from tools.models.files import Array, Metadata, quantize, write_gguf
+from tools.models.hub import download
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 REVISION = "12fd25f77366fa6b3b4b768ec3050bf629380bac"
@@ -22,7 +23,7 @@ def fetch_trained(directory: Path) -> list[Path]:
     """Makes whichever of smollm2-{f16,q8_0,q4_k_m}.gguf is missing from `directory`, and returns all three."""
     f16 = directory / "smollm2-f16.gguf"
     if not f16.exists():
-        _convert(_download(), f16)
+        _convert(download(REPOSITORY, REVISION, FILES), f16)
     paths = [f16]
     for weight_type in QUANTIZED_TYPES:
         path = directory / f"smollm2-{weight_type}.gguf"
@@ -30,16 +31,6 @@ def fetch_trained(directory: Path) -> list[Path]:
             quantize(f16, path, weight_type)
         paths.append(path)
     return paths
-
-
-def _download() -> Path:
-    # Imported here because it is slow to load and generated models do not need it.
-    from huggingface_hub import snapshot_download
-
-    try:
-        return Path(snapshot_download(REPOSITORY, revision=REVISION, allow_patterns=FILES))
-    except Exception as error:  # The hub's errors have no common base.
-        raise ModelError(f"could not download {REPOSITORY}: {error}") from error
 
 
 def _convert(snapshot: Path, target: Path) -> None:

@@ -1,5 +1,7 @@
 #include "engines/ggml/scheduler_watch.h"
 
+#include <algorithm>
+
 namespace opdiff {
 
 SchedulerWatch::SchedulerWatch(Capture& capture, ggml_backend_sched_t scheduler, OwnCallback own)
@@ -13,12 +15,18 @@ SchedulerWatch::SchedulerWatch(Capture& capture, ggml_backend_sched_t scheduler,
 
 SchedulerWatch::~SchedulerWatch() { ggml_backend_sched_set_eval_callback(scheduler_, nullptr, nullptr); }
 
+bool SchedulerWatch::has_missed_ops(Nodes nodes) const {
+  const auto is_op = [](const ggml_tensor* node) { return !computes_nothing(*node); };
+  return !own_has_cut_graph_ && ops_seen_ < std::ranges::count_if(nodes, is_op);
+}
+
 // Returns whether the scheduler must stop after this node.
 bool SchedulerWatch::before(ggml_tensor& node) {
   own_wants_node_ = own_ && own_(&node, true);
   if (computes_nothing(node)) return own_wants_node_;
   ggml_backend_t backend = ggml_backend_sched_get_tensor_backend(scheduler_, &node);
   ggml_backend_synchronize(backend);  // The scheduler's copies of the inputs may still be on their way.
+  ++ops_seen_;
   capture_.begin_op(node, ggml_backend_name(backend));
   return true;
 }
@@ -30,7 +38,9 @@ bool SchedulerWatch::after(ggml_tensor& node) {
     const int last = ggml_backend_sched_get_n_backends(scheduler_) - 1;
     capture_.end_op(node, ggml_backend_sched_get_backend(scheduler_, last));
   }
-  return !own_wants_node_ || own_(&node, false);
+  const bool goes_on = !own_wants_node_ || own_(&node, false);
+  own_has_cut_graph_ |= !goes_on;
+  return goes_on;
 }
 
 }  // namespace opdiff

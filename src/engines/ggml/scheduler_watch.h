@@ -17,6 +17,9 @@ class SchedulerWatch {
   SchedulerWatch(const SchedulerWatch&) = delete;
   ~SchedulerWatch();
 
+  // After the graph has run.
+  bool has_missed_ops(Nodes nodes) const;
+
  private:
   bool before(ggml_tensor& node);
   bool after(ggml_tensor& node);
@@ -25,6 +28,8 @@ class SchedulerWatch {
   ggml_backend_sched_t scheduler_;
   OwnCallback own_;
   bool own_wants_node_ = false;
+  bool own_has_cut_graph_ = false;
+  int64_t ops_seen_ = 0;
 };
 
 }  // namespace opdiff

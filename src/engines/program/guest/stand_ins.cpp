@@ -1,6 +1,7 @@
 // libopdiff-capture: what runs inside a watched program in place of ggml's functions.
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 
 #include "engines/ggml/about.h"
@@ -59,15 +60,18 @@ ggml_backend_t main_backend(ggml_backend_sched_t scheduler) {
 ggml_status compute_scheduled(ggml_backend_sched_t scheduler, ggml_cgraph* graph,
                               decltype(&ggml_backend_sched_graph_compute) real) {
   return compute_in_turn(nodes_of(graph), main_backend(scheduler), [&](Capture* capture) {
-    const EvalCallback own = Callbacks::all().get(scheduler).value_or(EvalCallback{});
-    if (capture == nullptr) {
-      if (own.function != nullptr) ggml_backend_sched_set_eval_callback(scheduler, own.function, own.data);
-      return real(scheduler, graph);
-    }
-    const SchedulerWatch watch(*capture, scheduler, [&](ggml_tensor* node, bool is_question) {
-      return own.function != nullptr && call_program([&] { return own.function(node, is_question, own.data); });
+    if (capture == nullptr) return real(scheduler, graph);
+    const auto own = [&] { return Callbacks::all().get(scheduler).value_or(EvalCallback{}); };
+    const auto give_back = [&](void*) { ggml_backend_sched_set_eval_callback(scheduler, own().function, own().data); };
+    const std::unique_ptr<void, decltype(give_back)> at_end(scheduler, give_back);
+    const SchedulerWatch watch(*capture, scheduler, [callback = own()](ggml_tensor* node, bool is_question) {
+      const auto call = [&] { return callback.function(node, is_question, callback.data); };
+      return callback.function != nullptr && call_program(call);
     });
-    return real(scheduler, graph);
+    const ggml_status status = real(scheduler, graph);
+    if (status == GGML_STATUS_SUCCESS && watch.has_missed_ops(nodes_of(graph)))
+      refuse("a scheduler ran ops unseen, as when its eval callback is replaced during a graph");
+    return status;
   });
 }
 
