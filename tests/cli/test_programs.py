@@ -14,6 +14,7 @@ from tools.paths import BIN, OPDIFF, ROOT
 
 PROGRAM = BIN / "opdiff_test_program"
 HOOKED = BIN / "opdiff_hooked_program"
+THROUGH_CTYPES = ROOT / "tests/programs/through_ctypes.py"
 PREFIX = Path(sys.prefix)
 OPS_IN_GRAPH = 4
 GRAPHS_BY_ENTRY = {"backend": 1, "backend-async": 1, "scheduler": 2, "scheduler-async": 2}
@@ -88,7 +89,7 @@ def test_op_that_the_program_calls_off_is_dropped(check):
     "entry", ["ggml_backend_graph_compute", "ggml_backend_graph_compute_async", "ggml_graph_compute_with_ctx"]
 )
 def test_ggml_loaded_by_python(check, entry):
-    outcome = check("--", sys.executable, ROOT / "tests/programs/through_ctypes.py", PREFIX / "lib", entry)
+    outcome = check("--", sys.executable, THROUGH_CTYPES, entry, PREFIX / "lib")
     assert_passes(outcome, 2)
     assert outcome.text.startswith("49.0\n")
 
@@ -106,6 +107,25 @@ def test_unreadable_ggml_is_refused(check, disguise, words):
     assert outcome.status == 2
     assert words in outcome.errors
     assert_inconclusive(check("--", *script(f"PROGRAM CPU backend; env -u LD_PRELOAD {HOOKED} CPU {disguise}")), words)
+
+
+def test_parameter_from_a_later_ggml_is_neither_judged_nor_replayed(opdiff, check, tmp_path):
+    trace = tmp_path / "run.trace"
+    assert opdiff("record", "-o", trace, "--", PROGRAM, "CPU", "later-parameter").status == 0
+    assert_inconclusive(check(trace), "defines it otherwise")
+    assert_inconclusive(check(trace, "--device", "CPU", command="replay"), "ROPE")
+
+
+def test_second_copy_of_ggml_runs_but_is_no_pass(check, tmp_path):
+    for name in ["libggml-base.so", "libggml-cpu.so"]:  # Renamed, as in a Python wheel.
+        content = (PREFIX / "lib" / name).read_bytes()
+        for library in [b"libggml-base.so.0", b"libggml-cpu.so.0"]:
+            content = content.replace(library, library[:-1] + b"X")
+        (tmp_path / f"{name}.X").write_bytes(content)
+    (tmp_path / "libggml-cpu.so").symlink_to("libggml-cpu.so.X")
+    outcome = check("--", sys.executable, THROUGH_CTYPES, "ggml_backend_graph_compute", PREFIX / "lib", tmp_path)
+    assert_inconclusive(outcome, "second copy")
+    assert outcome.text.startswith("49.0\n49.0\n")
 
 
 def test_unknown_type_is_not_judged(check):

@@ -87,6 +87,12 @@ void with_cpu_plan(const Network& network) {
 
 void with_context(const Network& network) { ggml_graph_compute_with_ctx(network.context, network.graph, 1); }
 
+// As ggml 0.21 marks an offset of the rotated part.
+void with_later_parameter(const Network& network) {
+  network.result->op_params[15] = 2;
+  with_context(network);
+}
+
 void call_off() {
   ggml_backend_t backend = ggml_backend_cpu_init();
   ggml_backend_cpu_set_abort_callback(backend, [](void*) { return true; }, nullptr);
@@ -135,6 +141,7 @@ const std::map<std::string, void (*)()> actions{
     {"crash-in-callback", [] { on_scheduler(ggml_backend_sched_graph_compute, crash_between_ops); }},
     {"stop-early", [] { on_scheduler(ggml_backend_sched_graph_compute, stop_early); }},
     {"replace-callback", [] { on_scheduler(ggml_backend_sched_graph_compute, replace_callback); }},
+    {"later-parameter", [] { compute(nullptr, with_later_parameter); }},
     {"call-off", call_off},
     {"threads", in_threads},
     {"fork", in_child},

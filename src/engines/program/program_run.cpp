@@ -91,7 +91,7 @@ class WatchedProgram final : public RecordSource {
       return !std::exchange(has_loaded_, true);
     }
     if (auto* begun = std::get_if<records::OpBegins>(&record)) {
-      screen_dialect(*begun, library_);
+      screen_dialect(*begun, library_, request_.known_ops);
       awaits_result_ = true;
     } else if (auto* ended = std::get_if<records::OpEnds>(&record)) {
       screen_dialect(ended->output);
@@ -125,7 +125,7 @@ class WatchedProgram final : public RecordSource {
     const std::string failure = processes_.failure();
     if (!first_shortfall_.empty()) return first_shortfall_ + (failure.empty() ? "" : " (" + failure + ")");
     if (!failure.empty())
-      return name + (steps_ > 0 ? " failed outside any op: " : " failed before it computed any ggml graph: ") + failure;
+      return name + (steps_ > 0 ? " failed outside any op that opdiff watched: " : " failed before it computed any ggml graph: ") + failure;
     if (steps_ > 0) return {};
     return name + " computed no ggml graph that opdiff could see; if it links ggml statically, it needs opdiff/hook.h";
   }
