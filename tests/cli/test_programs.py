@@ -3,6 +3,7 @@
 import json
 import shlex
 import shutil
+import signal
 import subprocess
 import sys
 import time
@@ -132,7 +133,9 @@ def test_unknown_type_is_not_judged(check):
     assert_inconclusive(check("--", "env", "-u", "LD_PRELOAD", HOOKED, "CPU", "type"), "f15")
 
 
-@pytest.mark.parametrize("command", [[PROGRAM, "Faulty0", "scheduler"], script("PROGRAM Faulty0 backend 2>/dev/null; true")])
+@pytest.mark.parametrize(
+    "command", [[PROGRAM, "Faulty0", "scheduler"], script("PROGRAM Faulty0 backend 2>/dev/null; true")]
+)
 def test_crash_is_the_finding_of_its_op(check, command):
     outcome = check("--", *command, faults="crash")
     assert blamed(outcome) == [("crash", "ROPE")]
@@ -194,7 +197,9 @@ def test_program_keeps_its_streams_and_json_stays_clean():
     command = ["--", *script("cat; echo to-stderr >&2; PROGRAM CPU backend")]
     plain = subprocess.run([OPDIFF, "check", *command], input="typed\n", capture_output=True, text=True)
     assert (plain.stdout.splitlines()[0], plain.stderr.splitlines()[0]) == ("typed", "to-stderr")
-    as_json = subprocess.run([OPDIFF, "check", "--json", "-", *command], input="typed\n", capture_output=True, text=True)
+    as_json = subprocess.run(
+        [OPDIFF, "check", "--json", "-", *command], input="typed\n", capture_output=True, text=True
+    )
     assert json.loads(as_json.stdout)["verdict"] == "pass"
     assert "typed" in as_json.stderr
 
@@ -213,6 +218,15 @@ def test_killing_opdiff_ends_the_program():
         process.kill()
         process.stdout.read()  # Returns once the program has closed it too.
     assert time.monotonic() - started < 30
+
+
+def test_interrupt_ends_the_program_and_the_report_follows():
+    server = script("trap 'exit 0' INT; PROGRAM CPU backend; while :; do sleep 0.1; done")
+    interruptible = ["env", "--default-signal=INT"]
+    with subprocess.Popen([*interruptible, OPDIFF, "check", "--", *server], stdout=subprocess.PIPE) as process:
+        process.stdout.readline()
+        process.send_signal(signal.SIGINT)
+        assert b"PASS" in process.stdout.read()
 
 
 def test_opdiff_may_lie_in_a_folder_with_a_space(tmp_path):

@@ -5,6 +5,7 @@
 #include <sys/wait.h>
 
 #include <array>
+#include <atomic>
 #include <chrono>
 #include <csignal>
 #include <filesystem>
@@ -47,6 +48,22 @@ void kill_children() {
   }
 }
 
+std::atomic<pid_t> interruptible_program;
+
+// Ctrl-C is how a server ends, and its ops still deserve a report. So the first one is the program's alone.
+void leave_first_interrupt_to(pid_t program, struct sigaction& previous) {
+  interruptible_program = program;
+  struct sigaction action{};
+  action.sa_flags = SA_SIGINFO | SA_RESTART | SA_RESETHAND;
+  action.sa_sigaction = [](int, siginfo_t* details, void*) {
+    // A terminal has signalled the program itself.
+    const pid_t running = interruptible_program;
+    if (details->si_code != SI_KERNEL && running > 0) kill(running, SIGINT);
+  };
+  sigaction(SIGINT, nullptr, &previous);
+  if (previous.sa_handler != SIG_IGN) sigaction(SIGINT, &action, nullptr);
+}
+
 }  // namespace
 
 // reproc is not used, since it closes the descriptors that a program may have been given, and cannot tie the
@@ -76,10 +93,12 @@ ProcessTree::ProcessTree(const std::vector<std::string>& command, const std::map
     if (program_ > 0) waitpid(program_, nullptr, 0);
     throw Error(command.front() + ": cannot be started: " + std::strerror(cause));
   }
+  leave_first_interrupt_to(program_, own_interrupt_action_);
 }
 
 ProcessTree::~ProcessTree() {
   using namespace std::chrono_literals;
+  sigaction(SIGINT, &own_interrupt_action_, nullptr);
   // Each killed process leaves its children to opdiff. A wedged driver can outlast a kill.
   const auto deadline = std::chrono::steady_clock::now() + 5s;
   while (!has_ended() && std::chrono::steady_clock::now() < deadline) {
@@ -94,6 +113,7 @@ bool ProcessTree::has_ended() {
     int status = 0;
     const pid_t ended = waitpid(-1, &status, WNOHANG);
     if (ended <= 0) return ended < 0;
+    if (ended == program_) interruptible_program = 0;
     statuses_.emplace(ended, status);
   }
 }

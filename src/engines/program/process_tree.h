@@ -2,6 +2,7 @@
 
 #include <sys/types.h>
 
+#include <csignal>
 #include <map>
 #include <optional>
 #include <string>
@@ -30,6 +31,7 @@ class ProcessTree {
  private:
   pid_t program_ = 0;
   std::map<pid_t, int> statuses_;
+  struct sigaction own_interrupt_action_{};
 };
 
 std::string describe_wait_status(int status);

@@ -125,12 +125,17 @@ class WatchedProgram final : public RecordSource {
     const std::string failure = processes_.failure();
     if (!first_shortfall_.empty()) return first_shortfall_ + (failure.empty() ? "" : " (" + failure + ")");
     if (!failure.empty())
-      return name + (steps_ > 0 ? " failed outside any op that opdiff watched: " : " failed before it computed any ggml graph: ") + failure;
+      return name +
+             (steps_ > 0 ? " failed outside any op that opdiff watched: "
+                         : " failed before it computed any ggml graph: ") +
+             failure;
     if (steps_ > 0) return {};
     return name + " computed no ggml graph that opdiff could see; if it links ggml statically, it needs opdiff/hook.h";
   }
 
-  Stopped explain_hang() const {
+  Stopped explain_hang() {
+    // A forked child can keep a dead process's socket open, and a crash handler can hang.
+    if (cause_of_death(shared_memory_) != 0) return explain_death();
     Stopped hang = hang_after(request_.timeout);
     if (!listener_.has_caller(0)) return hang;
     // As with an RPC server under the same script.
