@@ -18,7 +18,7 @@ Nodes nodes_of(ggml_cgraph* graph);
 
 // The tensor whose memory a view looks into, or the tensor itself.
 inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
-  return tensor.view_src != nullptr ? *tensor.view_src : tensor;
+  return *(tensor.view_src != nullptr ? tensor.view_src : &tensor);
 }
 
 bool has_op(const ggml_tensor& node, std::string_view name);

@@ -4,7 +4,6 @@
 #include <memory>
 #include <mutex>
 
-#include "engines/ggml/about.h"
 #include "engines/ggml/scheduler_watch.h"
 #include "engines/ggml/small_graph.h"
 #include "engines/program/guest/binding.h"
@@ -47,14 +46,12 @@ struct EvalCallback {
 using Callbacks = Notes<EvalCallback>;
 using Plans = Notes<std::vector<ggml_tensor*>>;
 
-// An accelerator comes before the CPU, but takes only a few of its ops.
+// An accelerator comes before the CPU, but takes only a few of its ops. It is known by using the CPU's memory, since
+// the numbers of device types have changed.
 ggml_backend_t main_backend(ggml_backend_sched_t scheduler) {
-  for (int index = 0;; ++index) {
-    ggml_backend_t backend = ggml_backend_sched_get_backend(scheduler, index);
-    ggml_backend_dev_t device = ggml_backend_get_device(backend);
-    const bool is_last = index + 1 == ggml_backend_sched_get_n_backends(scheduler);
-    if (is_last || device == nullptr || device_kind(device) != "accelerator") return backend;
-  }
+  ggml_backend_t first = ggml_backend_sched_get_backend(scheduler, 0);
+  ggml_backend_t cpu = ggml_backend_sched_get_backend(scheduler, ggml_backend_sched_get_n_backends(scheduler) - 1);
+  return ggml_backend_get_default_buffer_type(first) == ggml_backend_get_default_buffer_type(cpu) ? cpu : first;
 }
 
 ggml_status compute_scheduled(ggml_backend_sched_t scheduler, ggml_cgraph* graph,
@@ -115,15 +112,16 @@ ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t schedule
 }
 
 ggml_status ggml_backend_graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {
-  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute(backend, graph); });
+  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute.load()(backend, graph); });
 }
 
 ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph* graph) {
-  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute_async(backend, graph); });
+  return compute_on(backend, nodes_of(graph),
+                    [&] { return real::ggml_backend_graph_compute_async.load()(backend, graph); });
 }
 
 ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
-  const auto as_asked = [&] { return real::ggml_backend_graph_plan_compute(backend, plan); };
+  const auto as_asked = [&] { return real::ggml_backend_graph_plan_compute.load()(backend, plan); };
   if (const auto nodes = Plans::all().get(plan)) return compute_on(backend, *nodes, as_asked);
   refuse("it computes a plan, and opdiff did not see ggml_backend_graph_plan_create make it");
   return as_asked();
@@ -131,21 +129,21 @@ ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend
 
 // The plan's work memory is that of the graph's largest node, so it serves each node.
 ggml_status ggml_graph_compute(ggml_cgraph* graph, ggml_cplan* plan) {
-  const auto compute = [&](ggml_cgraph* nodes) { return real::ggml_graph_compute(nodes, plan); };
+  const auto compute = [&](ggml_cgraph* nodes) { return real::ggml_graph_compute.load()(nodes, plan); };
   return compute_directly(nodes_of(graph), nullptr, [&] { return compute(graph); }, compute);
 }
 
 ggml_status ggml_graph_compute_with_ctx(ggml_context* context, ggml_cgraph* graph, int threads) {
-  const auto as_asked = [&] { return real::ggml_graph_compute_with_ctx(context, graph, threads); };
+  const auto as_asked = [&] { return real::ggml_graph_compute_with_ctx.load()(context, graph, threads); };
   return compute_directly(nodes_of(graph), nullptr, as_asked, [&](ggml_cgraph* one) {
     // Each call takes work memory for good, and the program's context has room for one call.
     const ggml_context_ptr work(ggml_init({.mem_size = ggml_get_mem_size(context)}));
-    return real::ggml_graph_compute_with_ctx(work.get(), one, threads);
+    return real::ggml_graph_compute_with_ctx.load()(work.get(), one, threads);
   });
 }
 
 ggml_backend_graph_plan_t ggml_backend_graph_plan_create(ggml_backend_t backend, ggml_cgraph* graph) {
-  ggml_backend_graph_plan_t plan = real::ggml_backend_graph_plan_create(backend, graph);
+  ggml_backend_graph_plan_t plan = real::ggml_backend_graph_plan_create.load()(backend, graph);
   const Nodes nodes = nodes_of(graph);
   Plans::all().set(plan, std::vector(nodes.begin(), nodes.end()));
   return plan;
@@ -153,28 +151,28 @@ ggml_backend_graph_plan_t ggml_backend_graph_plan_create(ggml_backend_t backend,
 
 void ggml_backend_graph_plan_free(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
   Plans::all().set(plan, std::nullopt);
-  real::ggml_backend_graph_plan_free(backend, plan);
+  real::ggml_backend_graph_plan_free.load()(backend, plan);
 }
 
 void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t scheduler, ggml_backend_sched_eval_callback function,
                                           void* data) {
   Callbacks::all().set(scheduler, EvalCallback{function, data});
-  real::ggml_backend_sched_set_eval_callback(scheduler, function, data);
+  real::ggml_backend_sched_set_eval_callback.load()(scheduler, function, data);
 }
 
 void ggml_backend_sched_free(ggml_backend_sched_t scheduler) {
   Callbacks::all().set(scheduler, std::nullopt);
-  real::ggml_backend_sched_free(scheduler);
+  real::ggml_backend_sched_free.load()(scheduler);
 }
 
 void ggml_backend_tensor_set(ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
-  real::ggml_backend_tensor_set(tensor, data, offset, size);
+  real::ggml_backend_tensor_set.load()(tensor, data, offset, size);
   uploads().remember(*tensor, data, offset, size);
 }
 
 void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
   uploads().forget(buffer);
-  real::ggml_backend_buffer_free(buffer);
+  real::ggml_backend_buffer_free.load()(buffer);
 }
 
 }  // namespace stand_in

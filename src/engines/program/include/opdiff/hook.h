@@ -13,6 +13,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+/* NOLINTBEGIN(bugprone-*, modernize-*): this is C. */
+
 #define OPDIFF_WATCHED(function) ((__typeof__(&function))opdiff_watched(#function, (opdiff_function)function))
 
 /* The rest is the interface to opdiff's capture library, and programs do not use it directly. */
@@ -30,6 +32,7 @@
   X(ggml_backend_dev_description, 1)          \
   X(ggml_backend_dev_name, 1)                 \
   X(ggml_backend_dev_type, 1)                 \
+  X(ggml_backend_get_default_buffer_type, 1)  \
   X(ggml_backend_get_device, 1)               \
   X(ggml_backend_graph_compute, 2)            \
   X(ggml_backend_name, 1)                     \
@@ -100,5 +103,7 @@ static inline opdiff_function opdiff_find_linked(const char* name, opdiff_functi
 static inline opdiff_function opdiff_watched(const char* name, opdiff_function real) {
   return opdiff_replace(name, real, opdiff_find_linked);
 }
+
+/* NOLINTEND(bugprone-*, modernize-*) */
 
 #endif
