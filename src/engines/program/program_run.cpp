@@ -91,7 +91,7 @@ class WatchedProgram final : public RecordSource {
       return !std::exchange(has_loaded_, true);
     }
     if (auto* begun = std::get_if<records::OpBegins>(&record)) {
-      screen_dialect(*begun, library_);
+      screen_dialect(*begun, library_, request_.known_ops);
       awaits_result_ = true;
     } else if (auto* ended = std::get_if<records::OpEnds>(&record)) {
       screen_dialect(ended->output);
@@ -125,12 +125,17 @@ class WatchedProgram final : public RecordSource {
     const std::string failure = processes_.failure();
     if (!first_shortfall_.empty()) return first_shortfall_ + (failure.empty() ? "" : " (" + failure + ")");
     if (!failure.empty())
-      return name + (steps_ > 0 ? " failed outside any op: " : " failed before it computed any ggml graph: ") + failure;
+      return name +
+             (steps_ > 0 ? " failed outside any op that opdiff watched: "
+                         : " failed before it computed any ggml graph: ") +
+             failure;
     if (steps_ > 0) return {};
     return name + " computed no ggml graph that opdiff could see; if it links ggml statically, it needs opdiff/hook.h";
   }
 
-  Stopped explain_hang() const {
+  Stopped explain_hang() {
+    // A forked child can keep a dead process's socket open, and a crash handler can hang.
+    if (cause_of_death(shared_memory_) != 0) return explain_death();
     Stopped hang = hang_after(request_.timeout);
     if (!listener_.has_caller(0)) return hang;
     // As with an RPC server under the same script.

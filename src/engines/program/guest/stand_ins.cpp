@@ -1,9 +1,9 @@
 // libopdiff-capture: what runs inside a watched program in place of ggml's functions.
 #include <atomic>
 #include <map>
+#include <memory>
 #include <mutex>
 
-#include "engines/ggml/about.h"
 #include "engines/ggml/built_order.h"
 #include "engines/ggml/scheduler_watch.h"
 #include "engines/ggml/small_graph.h"
@@ -47,28 +47,29 @@ struct EvalCallback {
 using Callbacks = Notes<EvalCallback>;
 using Plans = Notes<std::vector<ggml_tensor*>>;
 
-// An accelerator comes before the CPU, but takes only a few of its ops.
+// An accelerator comes before the CPU, but takes only a few of its ops. It is known by using the CPU's memory, since
+// the numbers of device types have changed.
 ggml_backend_t main_backend(ggml_backend_sched_t scheduler) {
-  for (int index = 0;; ++index) {
-    ggml_backend_t backend = ggml_backend_sched_get_backend(scheduler, index);
-    ggml_backend_dev_t device = ggml_backend_get_device(backend);
-    const bool is_last = index + 1 == ggml_backend_sched_get_n_backends(scheduler);
-    if (is_last || device == nullptr || device_kind(device) != "accelerator") return backend;
-  }
+  ggml_backend_t first = ggml_backend_sched_get_backend(scheduler, 0);
+  ggml_backend_t cpu = ggml_backend_sched_get_backend(scheduler, ggml_backend_sched_get_n_backends(scheduler) - 1);
+  return ggml_backend_get_default_buffer_type(first) == ggml_backend_get_default_buffer_type(cpu) ? cpu : first;
 }
 
 ggml_status compute_scheduled(ggml_backend_sched_t scheduler, ggml_cgraph* graph,
                               decltype(&ggml_backend_sched_graph_compute) real) {
   return compute_in_turn(nodes_of(graph), main_backend(scheduler), [&](Capture* capture) {
-    const EvalCallback own = Callbacks::all().get(scheduler).value_or(EvalCallback{});
-    if (capture == nullptr) {
-      if (own.function != nullptr) ggml_backend_sched_set_eval_callback(scheduler, own.function, own.data);
-      return real(scheduler, graph);
-    }
-    const SchedulerWatch watch(*capture, scheduler, [&](ggml_tensor* node, bool is_question) {
-      return own.function != nullptr && call_program([&] { return own.function(node, is_question, own.data); });
+    if (capture == nullptr) return real(scheduler, graph);
+    const auto own = [&] { return Callbacks::all().get(scheduler).value_or(EvalCallback{}); };
+    const auto give_back = [&](void*) { ggml_backend_sched_set_eval_callback(scheduler, own().function, own().data); };
+    const std::unique_ptr<void, decltype(give_back)> at_end(scheduler, give_back);
+    const SchedulerWatch watch(*capture, scheduler, [callback = own()](ggml_tensor* node, bool is_question) {
+      const auto call = [&] { return callback.function(node, is_question, callback.data); };
+      return callback.function != nullptr && call_program(call);
     });
-    return real(scheduler, graph);
+    const ggml_status status = real(scheduler, graph);
+    if (status == GGML_STATUS_SUCCESS && watch.has_missed_ops(nodes_of(graph)))
+      refuse("a scheduler ran ops unseen, as when its eval callback is replaced during a graph");
+    return status;
   });
 }
 
@@ -112,15 +113,16 @@ ggml_status ggml_backend_sched_graph_compute_async(ggml_backend_sched_t schedule
 }
 
 ggml_status ggml_backend_graph_compute(ggml_backend_t backend, ggml_cgraph* graph) {
-  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute(backend, graph); });
+  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute.load()(backend, graph); });
 }
 
 ggml_status ggml_backend_graph_compute_async(ggml_backend_t backend, ggml_cgraph* graph) {
-  return compute_on(backend, nodes_of(graph), [&] { return real::ggml_backend_graph_compute_async(backend, graph); });
+  return compute_on(backend, nodes_of(graph),
+                    [&] { return real::ggml_backend_graph_compute_async.load()(backend, graph); });
 }
 
 ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
-  const auto as_asked = [&] { return real::ggml_backend_graph_plan_compute(backend, plan); };
+  const auto as_asked = [&] { return real::ggml_backend_graph_plan_compute.load()(backend, plan); };
   if (const auto nodes = Plans::all().get(plan)) return compute_on(backend, *nodes, as_asked);
   refuse("it computes a plan, and opdiff did not see ggml_backend_graph_plan_create make it");
   return as_asked();
@@ -128,21 +130,21 @@ ggml_status ggml_backend_graph_plan_compute(ggml_backend_t backend, ggml_backend
 
 // The plan's work memory is that of the graph's largest node, so it serves each node.
 ggml_status ggml_graph_compute(ggml_cgraph* graph, ggml_cplan* plan) {
-  const auto compute = [&](ggml_cgraph* nodes) { return real::ggml_graph_compute(nodes, plan); };
+  const auto compute = [&](ggml_cgraph* nodes) { return real::ggml_graph_compute.load()(nodes, plan); };
   return compute_directly(nodes_of(graph), nullptr, [&] { return compute(graph); }, compute);
 }
 
 ggml_status ggml_graph_compute_with_ctx(ggml_context* context, ggml_cgraph* graph, int threads) {
-  const auto as_asked = [&] { return real::ggml_graph_compute_with_ctx(context, graph, threads); };
+  const auto as_asked = [&] { return real::ggml_graph_compute_with_ctx.load()(context, graph, threads); };
   return compute_directly(nodes_of(graph), nullptr, as_asked, [&](ggml_cgraph* one) {
     // Each call takes work memory for good, and the program's context has room for one call.
     const ggml_context_ptr work(ggml_init({.mem_size = ggml_get_mem_size(context)}));
-    return real::ggml_graph_compute_with_ctx(work.get(), one, threads);
+    return real::ggml_graph_compute_with_ctx.load()(work.get(), one, threads);
   });
 }
 
 ggml_backend_graph_plan_t ggml_backend_graph_plan_create(ggml_backend_t backend, ggml_cgraph* graph) {
-  ggml_backend_graph_plan_t plan = real::ggml_backend_graph_plan_create(backend, graph);
+  ggml_backend_graph_plan_t plan = real::ggml_backend_graph_plan_create.load()(backend, graph);
   const Nodes nodes = nodes_of(graph);
   Plans::all().set(plan, std::vector(nodes.begin(), nodes.end()));
   return plan;
@@ -150,32 +152,32 @@ ggml_backend_graph_plan_t ggml_backend_graph_plan_create(ggml_backend_t backend,
 
 void ggml_backend_graph_plan_free(ggml_backend_t backend, ggml_backend_graph_plan_t plan) {
   Plans::all().set(plan, std::nullopt);
-  real::ggml_backend_graph_plan_free(backend, plan);
+  real::ggml_backend_graph_plan_free.load()(backend, plan);
 }
 
 void ggml_backend_sched_set_eval_callback(ggml_backend_sched_t scheduler, ggml_backend_sched_eval_callback function,
                                           void* data) {
   Callbacks::all().set(scheduler, EvalCallback{function, data});
-  real::ggml_backend_sched_set_eval_callback(scheduler, function, data);
+  real::ggml_backend_sched_set_eval_callback.load()(scheduler, function, data);
 }
 
 bool ggml_backend_sched_alloc_graph(ggml_backend_sched_t scheduler, ggml_cgraph* graph) {
-  return allocate_noting_order(graph, [&] { return real::ggml_backend_sched_alloc_graph(scheduler, graph); });
+  return allocate_noting_order(graph, [&] { return real::ggml_backend_sched_alloc_graph.load()(scheduler, graph); });
 }
 
 void ggml_backend_sched_free(ggml_backend_sched_t scheduler) {
   Callbacks::all().set(scheduler, std::nullopt);
-  real::ggml_backend_sched_free(scheduler);
+  real::ggml_backend_sched_free.load()(scheduler);
 }
 
 void ggml_backend_tensor_set(ggml_tensor* tensor, const void* data, size_t offset, size_t size) {
-  real::ggml_backend_tensor_set(tensor, data, offset, size);
+  real::ggml_backend_tensor_set.load()(tensor, data, offset, size);
   uploads().remember(*tensor, data, offset, size);
 }
 
 void ggml_backend_buffer_free(ggml_backend_buffer_t buffer) {
   uploads().forget(buffer);
-  real::ggml_backend_buffer_free(buffer);
+  real::ggml_backend_buffer_free.load()(buffer);
 }
 
 }  // namespace stand_in
