@@ -75,7 +75,7 @@ class Prober {
   Finding classify(uint8_t fill, Outcome first) {
     Finding fault = std::move(*first.fault);
     if (!fault.is_backends_fault) return fault;
-    bool is_steady = true;
+
     int failures = 1;
     int runs = 1;
     for (start_ = Clock::now(); runs < probe_.repeats && (runs < 3 || is_patient()); ++runs) {
@@ -85,7 +85,7 @@ class Prober {
         ++failures;
         continue;
       }
-      is_steady = false;
+
       Op op = op_;
       op.output = output;
       failures += judge(op, fill).has_value();
@@ -102,11 +102,10 @@ class Prober {
     if (is_unwritten) {
       if (fill == fills[0] && other.fault) fault = *other.fault;  // Only poison tells a 0 that was never written.
       fault.kind = FaultKind::wrong_value;
-    } else if (!other.fault || (is_steady && other.result != first.result)) {
+    } else if (!other.fault) {
       fault.kind = FaultKind::uninitialised_read;
       fault.symptom = Symptom::other;
-      fault.look = other.fault ? "its result changes with what the memory outside its inputs holds"
-                               : "it is right only while the memory outside its inputs holds harmless values";
+      fault.look = "it is right only while the memory outside its inputs holds harmless values";
     }
     return fault;
   }

@@ -7,6 +7,8 @@
 #include "diagnose/probes/order_probe.h"
 #include "diagnose/probes/sweep.h"
 #include "diagnose/probes/uncut_probe.h"
+#include "diagnose/reshape/forms.h"
+#include "reference/ggml/rules.h"
 
 namespace opdiff {
 namespace {
@@ -17,6 +19,17 @@ void add_to_last_run(Finding finding, Results& results) {
   finding.run = std::ssize(results.runs) - 1;
   finding.steps_are_tokens = results.runs.back().info.prompt_tokens > 0;
   results.add(std::move(finding), true);
+}
+
+// Such as an index out of range, on which any backend may stop.
+bool has_impossible_inputs(const Finding& finding) try {
+  if (finding.kind != crash || finding.evidence.size() != 1) return false;
+  const Op& op = finding.evidence.ops.front();
+  const Rule* rule = find_ggml_rule(op);
+  if (rule != nullptr && form_of(op).value_or(Form()).choice) rule->plan(op, rule->allowed.front());
+  return false;
+} catch (const NoReference&) {
+  return true;
 }
 
 class Probes {
@@ -58,7 +71,8 @@ class Probes {
       if (finding.kind == stray_write) unsafe.insert(finding.backend);
     }
     const auto is_victim = [&](const Finding& finding) {
-      return unsafe.contains(finding.backend) && (finding.is_right_alone || !finding.is_backends_fault);
+      return unsafe.contains(finding.backend) &&
+             (finding.is_right_alone || !finding.is_backends_fault || has_impossible_inputs(finding));
     };
     std::vector<Finding>& findings = results_.findings;
     findings.erase(std::remove_if(findings.begin() + first, findings.end(), is_victim), findings.end());

@@ -116,6 +116,12 @@ void Sampler::consider(const Op& op, Worth worth) {
 
 void Sampler::keep_stretch(int begin, int end) {
   if (end - begin < 2) return;
+  uint64_t likeness = 0;
+  for (int i = begin; i < end; ++i) {
+    likeness =
+        mixed(mixed(likeness, entries_[i].layout), ties_hash(std::span(graph_).subspan(begin, i - begin), graph_[i]));
+  }
+  if (!stretches_.insert(likeness).second) return;
   sample_.stretches.push_back({slice(graph_, begin, end)});
   std::vector<const Inputs*>& inputs = stretch_inputs_.emplace_back();
   for (int i = begin; i < end; ++i) inputs.push_back(entries_[i].inputs);

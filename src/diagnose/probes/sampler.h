@@ -61,7 +61,7 @@ class Sampler {
   std::unordered_map<uint64_t, Inputs> twins_;
   std::unordered_map<uint64_t, std::unordered_set<uint64_t>> families_;
   std::unordered_map<uint64_t, size_t> patterns_;  // Places in sample_.ops.
-  std::unordered_set<uint64_t> contexts_;
+  std::unordered_set<uint64_t> contexts_, stretches_;
   std::vector<Op> graph_;
   std::vector<Entry> entries_;
   int still_wanted_ = 0;

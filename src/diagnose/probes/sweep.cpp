@@ -52,6 +52,7 @@ class Planner {
   // The longest run of ops from each start that can change its number of tokens as one.
   void add_groups(const Fragment& stretch) {
     for (int begin = 0, covered = 0; begin < stretch.size(); ++begin) {
+      add_reuses(stretch, begin);
       for (int end = std::min(begin + longest_group, stretch.size()); end > std::max(begin + 1, covered); --end) {
         if (add_group(stretch.slice(begin, end))) covered = end;
       }
@@ -66,6 +67,21 @@ class Planner {
   }
 
  private:
+  void add_reuses(const Fragment& stretch, int begin) {
+    std::string key = pattern(stretch.ops[begin]);
+    for (int end = begin + 2; end <= std::min(begin + longest_group, stretch.size()); ++end) {
+      if (!reuses_.insert(key += pattern(stretch.ops[end - 1])).second) continue;
+      for (const int input : {0, 1}) {
+        std::optional<Fragment> reused = with_reused_input(stretch.slice(begin, end), input);
+        if (!reused) continue;
+        const Source source = std::make_shared<const Fragment>(std::move(*reused));
+        (end - begin <= 3 ? early_ : late_).push_back({source, "the result in the memory of an input", [=] {
+                                                         return std::optional(*source);
+                                                       }});
+      }
+    }
+  }
+
   bool add_group(Fragment group) {
     const std::vector<Axis> axes = axes_of(group);
     const auto axis = std::ranges::find_if(
@@ -84,14 +100,14 @@ class Planner {
       if (length > axis.extent && axis.elements / axis.extent * length > most_elements) continue;
       const auto start = static_cast<int64_t>(random_() % (axis.extent / axis.granule)) * axis.granule;
       (axis.is_batch() && length <= small_batch ? early_ : late_)
-          .push_back({source, std::format("{} for {} {}", length, axis.extent, axis.noun()),
+          .push_back({source, std::format("{} {} in place of {}", length, axis.noun(), axis.extent),
                       [=] { return resized(*source, axis, start, length); }});
     }
   }
 
   std::mt19937 random_;
   std::vector<SweepCase> early_, late_;
-  std::unordered_set<std::string> groups_;
+  std::unordered_set<std::string> groups_, reuses_;
 };
 
 }  // namespace

@@ -44,6 +44,8 @@ class Bisection {
         return runs < fewest_runs || (runs < runs_for_a_race && Clock::now() - start_ < probe_.patience);
       };
       for (int runs = 1; is_steady_ && wants_more(runs); ++runs) is_steady_ = digest(run(all)) == together;
+      // Sums in a varying order make every run differ, and then further runs tell no more than the first.
+      may_race_ = !is_steady_ && digest(run_alone(all)) == alone;
       if (together != alone || !is_steady_) split(all, together);
     } catch (const Stopped& stop) {
       blame_stop(stop);
@@ -67,8 +69,7 @@ class Bisection {
     return run(range, std::move(cuts));
   }
 
-  // Where results vary from run to run, a fault may need several to show.
-  int tries() const { return is_steady_ ? 1 : runs_for_a_race; }
+  int tries() const { return may_race_ ? runs_for_a_race : 1; }
 
   // Returns whether the range holds a group.
   bool examine(Range range) {
@@ -204,6 +205,7 @@ class Bisection {
   UncutResults results_;
   Trial last_;
   bool is_steady_ = true;
+  bool may_race_ = false;
   Clock::time_point start_ = Clock::now();
 };
 

@@ -49,4 +49,21 @@ Fragment with_layout(Fragment fragment, const Layout& layout) {
   return fragment;
 }
 
+std::optional<Fragment> with_reused_input(Fragment group, int input) {
+  const Op& first = group.ops.front();
+  const Op& last = group.ops.back();
+  if (!first.inputs[input] || first.input_homes[input].is_leaf || last.output_home.is_leaf) return std::nullopt;
+  const Home freed = first.input_homes[input];
+  const Home old = last.output_home;
+  const Part moved{result_of(last).layout, {freed.buffer, freed.address, old.storage}};
+  const auto is_in_the_way = [&](const Part& part) { return overlap(part, moved) || part.home.storage == old.storage; };
+  if (std::ranges::any_of(inputs_of(last), is_in_the_way)) return std::nullopt;
+  for (Op& op : group.ops) {
+    for_each_tensor(op, [&](const Tensor&, Home& home) {
+      if (home.storage == old.storage) home = {freed.buffer, home.address - old.address + freed.address, old.storage};
+    });
+  }
+  return group;
+}
+
 }  // namespace opdiff

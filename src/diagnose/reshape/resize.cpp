@@ -23,7 +23,7 @@ int64_t moved(int64_t bytes, const Tensor& old, const Tensor& now, int d) {
 
 Tensor with_extent(const Tensor& old, int d, int64_t extent) {
   Tensor now = old;
-  now.shape[d] = extent;
+  now.shape.at(d) = extent;
   for (int other = 0; other < 4; ++other) {
     const bool is_inner_twin = other < d && blocks_along(old, other) == 1 && old.strides[other] == old.strides[d];
     if (other != d && !is_inner_twin) now.strides[other] = moved(old.strides[other], old, now, d);

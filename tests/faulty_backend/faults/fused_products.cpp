@@ -90,7 +90,7 @@ bool honest_gate(Group& group) {
 
 std::vector<Fault> fused_product_faults() {
   return {
-      fused("fused-gate-overlap", {gated_products, gate_in_blocks}, on("gemma2"),
+      fused("fused-gate-overlap", {gated_products, gate_in_blocks}, on("gemma2", "f16", {"--tokens", "256"}),
             "early workgroups overwrite the activations of later ones, if the output overlaps them"),
       fused("fused-add-small-batch", {product_add, small_batch_addend}, on("llama", "f16", {"--sweep"}),
             "at 2 to 8 tokens, every token gets the first token's addend"),
