@@ -31,7 +31,8 @@ OpBegins to_record(const Op& op, const std::function<Placed(const Tensor&, const
     record.inputs.push_back(place(op.inputs[i], op.input_homes[i]));
   }
   const auto layout = [](const Part& part) { return layout_of(part.layout, part.home); };
-  for (const View& view : op.views) record.views.push_back({view.op, layout(view.result), layout(view.source)});
+  for (const View& view : op.views)
+    record.views.push_back({view.op, layout(view.result), layout(view.source), view.built_at});
   for (const Part& read : op.later_reads) record.later_reads.push_back(layout(read));
   return record;
 }
@@ -52,7 +53,8 @@ Op from_record(OpBegins record, const std::function<Tensor(const Placed&)>& loca
     op.input_homes.at(i) = record.inputs[i].home;
   }
   const auto part = [&](const Placed& placed) { return Part{locate(placed), placed.home}; };
-  for (const PlacedView& view : record.views) op.views.push_back({view.op, part(view.result), part(view.source)});
+  for (const PlacedView& view : record.views)
+    op.views.push_back({view.op, part(view.result), part(view.source), view.built_at});
   for (const Placed& read : record.later_reads) op.later_reads.push_back(part(read));
   return op;
 }

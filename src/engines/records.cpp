@@ -22,7 +22,7 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Reply, next_token)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Refusal, message)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Loaded, files, info)
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlacedView, op, result, source)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(PlacedView, op, result, source, built_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpBegins, op, variant, name, backend, identity, params, inputs, output_before,
                                    unreadable, group, source, views, later_reads, built_at)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(OpEnds, output, cpu_result_follows, stray)

@@ -51,6 +51,7 @@ struct Loaded {
 struct PlacedView {
   std::string op;
   Placed result, source;
+  int64_t built_at = 0;
 };
 
 // Sent before the op runs, so that a crash has a culprit.

@@ -28,6 +28,7 @@ class Rig {
 
   // Makes these the ops of the trials that follow, and returns for each why the device cannot run it, or nothing.
   std::vector<std::string> mount(Fragment fragment, const std::string& device);
+  void remount(Fragment fragment) { mount(std::move(fragment), std::string(mounted_on_)); }
   // Their backend is now the device's.
   const Fragment& mounted() const { return fragment_; }
   TrialResult run(const Trial& trial);

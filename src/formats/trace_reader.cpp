@@ -154,7 +154,8 @@ class TraceReader final : public OpStream {
     if (!op.output) throw damage("an op has no output");
     op.built_at = fields.value("built_at", 0);
     for (const json& view : fields.value("views", json::array())) {
-      op.views.push_back({view.at("op"), decode_part(view.at("result")), decode_part(view.at("source"))});
+      op.views.push_back(
+          {view.at("op"), decode_part(view.at("result")), decode_part(view.at("source")), view.value("built_at", 0)});
     }
     for (const json& read : fields.value("later_reads", json::array())) op.later_reads.push_back(decode_part(read));
     return op;

@@ -42,7 +42,8 @@ struct TraceWriter::Encoder {
     // No backend fuses across more than this, and the record must stay within its limit.
     constexpr int most_parts = 24;
     for (const View& view : value.views | std::views::take(most_parts)) {
-      fields["views"].push_back({{"op", view.op}, {"result", part(view.result)}, {"source", part(view.source)}});
+      fields["views"].push_back(
+          {{"op", view.op}, {"result", part(view.result)}, {"source", part(view.source)}, {"built_at", view.built_at}});
     }
     for (const Part& read : value.later_reads | std::views::take(most_parts))
       fields["later_reads"].push_back(part(read));

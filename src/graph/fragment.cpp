@@ -44,9 +44,11 @@ void Fragment::keep_copy(Tensor& tensor) {
   if (tensor.data != nullptr) give(tensor, {tensor.data, tensor.data + tensor.byte_span()});
 }
 
-Fragment Fragment::slice(int begin, int end) const { return {opdiff::slice(ops, begin, end), owners}; }
+Fragment Fragment::slice(int begin, int end, Views views) const {
+  return {opdiff::slice(ops, begin, end, views), owners};
+}
 
-std::vector<Op> slice(std::span<const Op> ops, int begin, int end) {
+std::vector<Op> slice(std::span<const Op> ops, int begin, int end, Views views) {
   std::vector<Op> taken;
   for (const Op& op : ops.subspan(begin, end - begin)) {
     Op& copy = taken.emplace_back(op);
@@ -54,6 +56,7 @@ std::vector<Op> slice(std::span<const Op> ops, int begin, int end) {
     for (Part& read : copy.later_reads) {
       if (!lies_in(read, result_of(copy))) read = result_of(copy);
     }
+    if (views == Views::all) continue;
     std::erase_if(copy.views, [&](const View& view) {
       return std::ranges::none_of(taken, [&](const Op& maker) {
         return lies_in(view.result, result_of(maker)) && lies_in(view.source, result_of(maker));

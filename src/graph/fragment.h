@@ -6,6 +6,9 @@
 
 namespace opdiff {
 
+// Fusion depends on the views of the ops' own results. An optimiser's order depends on all.
+enum class Views { own, all };
+
 // Consecutive ops of one graph that outlive their stream. Every input has its values, so any stretch of them can run.
 struct Fragment {
   std::vector<Op> ops;
@@ -19,11 +22,11 @@ struct Fragment {
   void give(Tensor& tensor, std::vector<std::byte> bytes);
   // Points `tensor` at a copy of its bytes, if it has any.
   void keep_copy(Tensor& tensor);
-  Fragment slice(int begin, int end) const;
+  Fragment slice(int begin, int end, Views views = Views::own) const;
 };
 
-// Those ops, with what the ones after them read noted as later reads, and with only the views of their own results.
-std::vector<Op> slice(std::span<const Op> ops, int begin, int end);
+// Those ops, with what the ones after them read noted as later reads.
+std::vector<Op> slice(std::span<const Op> ops, int begin, int end, Views views = Views::own);
 
 // What can be seen of an op's result once all of `ops` have run. Of the rest, a backend need not write any.
 std::vector<Part> visible_parts(std::span<const Op> ops, int index);

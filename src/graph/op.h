@@ -29,6 +29,7 @@ struct View {
   std::string op;  // "RESHAPE"
   Part result;
   Part source;
+  int64_t built_at = 0;
 };
 
 // One execution of one op: what it read and what it wrote. The tensors are views, valid while the op is current.

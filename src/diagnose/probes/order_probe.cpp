@@ -2,7 +2,7 @@
 
 #include <algorithm>
 #include <format>
-#include <numeric>
+#include <utility>
 
 #include "base/error.h"
 #include "diagnose/symptoms.h"
@@ -51,9 +51,16 @@ std::optional<Finding> first_misorder(const Fragment& built, std::span<const int
 Fragment as_built(Fragment recorded) {
   if (std::ranges::none_of(recorded.ops, [](const Op& op) { return op.built_at == 0; })) {
     std::ranges::stable_sort(recorded.ops, {}, &Op::built_at);
+    std::vector<View> views;
+    for (Op& op : recorded.ops) views.append_range(std::exchange(op.views, {}));
+    std::ranges::stable_sort(views, {}, &View::built_at);
+    for (const View& view : views) {
+      const auto next = std::ranges::upper_bound(recorded.ops, view.built_at, {}, &Op::built_at);
+      if (next != recorded.ops.begin()) std::prev(next)->views.push_back(view);
+    }
   }
   for (Op& op : recorded.ops) for_each_tensor(op, [](const Tensor&, Home& home) { home.buffer = home.storage; });
-  return recorded.slice(0, recorded.size());
+  return recorded;
 }
 
 std::optional<Finding> find_misorder(const Fragment& recorded) {

@@ -131,7 +131,7 @@ class Probes {
     std::vector<Fragment> pieces;
     for (int begin = 0, end = 0; end <= stretch.size(); ++end) {
       if (end < stretch.size() && refusals[end].empty() && !has_fault(stretch.ops[end])) continue;
-      if (end - begin > 1) pieces.push_back(stretch.slice(begin, end));
+      if (end - begin > 1) pieces.push_back(stretch.slice(begin, end, Views::all));
       begin = end + 1;
     }
     return pieces;

@@ -122,7 +122,7 @@ void Sampler::keep_stretch(int begin, int end) {
         mixed(mixed(likeness, entries_[i].layout), ties_hash(std::span(graph_).subspan(begin, i - begin), graph_[i]));
   }
   if (!stretches_.insert(likeness).second) return;
-  sample_.stretches.push_back({slice(graph_, begin, end)});
+  sample_.stretches.push_back({slice(graph_, begin, end, Views::all)});
   std::vector<const Inputs*>& inputs = stretch_inputs_.emplace_back();
   for (int i = begin; i < end; ++i) inputs.push_back(entries_[i].inputs);
 }

@@ -1,6 +1,7 @@
 #include "diagnose/probes/uncut_probe.h"
 
 #include <algorithm>
+#include <cstring>
 #include <numeric>
 
 #include "base/error.h"
@@ -46,7 +47,11 @@ class Bisection {
       for (int runs = 1; is_steady_ && wants_more(runs); ++runs) is_steady_ = digest(run(all)) == together;
       // Sums in a varying order make every run differ, and then further runs tell no more than the first.
       may_race_ = !is_steady_ && digest(run_alone(all)) == alone;
-      if (together != alone || !is_steady_) split(all, together);
+      if (together != alone || !is_steady_) {
+        // A difference of one bit may need these very values, so each part must start from what the whole computes.
+        rig_.remount(values_alone(all));
+        split(all, together);
+      }
     } catch (const Stopped& stop) {
       blame_stop(stop);
     }
@@ -137,9 +142,12 @@ class Bisection {
     Fragment alone = rig_.mounted().slice(range.begin, range.end);
     const TrialResult result = run(range, {}, true);
     for (int i = 0; Op& op : alone.ops) {
-      op.inputs = result.inputs[i];
-      op.output = result.outputs[i++];
-      for_each_tensor(op, [&](Tensor& tensor, const Home&) { alone.keep_copy(tensor); });
+      for (size_t s = 0; s < op.inputs.size(); ++s) {
+        const Tensor& read = result.inputs[i][s];
+        if (read && std::memcmp(read.data, op.inputs[s].data, read.byte_span()) != 0)
+          alone.keep_copy(op.inputs[s] = read);
+      }
+      alone.keep_copy(op.output = result.outputs[i++]);
     }
     return alone;
   }

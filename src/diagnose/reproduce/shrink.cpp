@@ -42,7 +42,10 @@ class Shrinker {
       : fault_(std::move(fault)), shows_(shows), deadline_(deadline) {}
 
   Finding shrink() {
-    if (fault_.symptom == Symptom::misordered) drop_ops();
+    if (fault_.symptom == Symptom::misordered) {
+      drop_views();
+      drop_ops();
+    }
     for (bool has_shrunk = true; std::exchange(has_shrunk, false);) {
       std::set<std::pair<char, int64_t>> tried;
       for (;;) {
@@ -67,12 +70,23 @@ class Shrinker {
 
   bool has_time() const { return std::chrono::steady_clock::now() < deadline_; }
 
+  void drop_views() {
+    for (int i = fault_.evidence.size() - 1; i >= 0; --i) {
+      for (int64_t view = std::ssize(fault_.evidence.ops[i].views) - 1; view >= 0 && has_time(); --view) {
+        Fragment fewer = fault_.evidence;
+        fewer.ops[i].views.erase(fewer.ops[i].views.begin() + view);
+        accept(fewer);
+      }
+    }
+  }
+
   // These have no shared memory to keep, so any op may go.
   void drop_ops() {
     for (int i = fault_.evidence.size() - 1; i >= 0 && has_time(); --i) {
       Fragment fewer = fault_.evidence;
+      if (i > 0) fewer.ops[i - 1].views.append_range(fewer.ops[i].views);
       fewer.ops.erase(fewer.ops.begin() + i);
-      if (fewer.size() > 1) accept(fewer.slice(0, fewer.size()));
+      if (fewer.size() > 1) accept(fewer);
     }
   }
 

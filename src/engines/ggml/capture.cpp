@@ -68,10 +68,9 @@ std::vector<records::PlacedView> Capture::views_after(const ggml_tensor& node) {
   if (next == nodes_.end()) return views;
   for (++next; next != nodes_.end() && computes_nothing(**next); ++next) {
     const ggml_tensor& view = **next;
-    if (view.view_src == nullptr || view.src[0] == nullptr || has_op(owner_of(view), "NONE") || ggml_is_empty(&view))
-      continue;
-    views.push_back(
-        {ggml_op_name(view.op), placed_at(view, Placed::nowhere, 0), placed_at(*view.src[0], Placed::nowhere, 0)});
+    if (view.view_src == nullptr || view.src[0] == nullptr || !is_view(view)) continue;
+    views.push_back({ggml_op_name(view.op), placed_at(view, Placed::nowhere, 0),
+                     placed_at(*view.src[0], Placed::nowhere, 0), built_at_[&view]});
   }
   next_node_ = next - nodes_.begin();
   return views;

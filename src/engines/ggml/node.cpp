@@ -24,10 +24,14 @@ Nodes nodes_of(ggml_cgraph* graph) { return {ggml_graph_nodes(graph), static_cas
 
 bool has_op(const ggml_tensor& node, std::string_view name) { return name == ggml_op_name(node.op); }
 
+bool is_view(const ggml_tensor& node) {
+  constexpr std::array<std::string_view, 4> views{"VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
+  return std::ranges::contains(views, ggml_op_name(node.op));
+}
+
 bool computes_nothing(const ggml_tensor& node) {
   static const bool needs_mark = graphs_mark_nodes_to_compute();
-  constexpr std::array<std::string_view, 5> views{"NONE", "VIEW", "RESHAPE", "PERMUTE", "TRANSPOSE"};
-  return std::ranges::contains(views, ggml_op_name(node.op)) || ggml_is_empty(&node) ||
+  return has_op(node, "NONE") || is_view(node) || ggml_is_empty(&node) ||
          (needs_mark && (node.flags & GGML_TENSOR_FLAG_COMPUTE) == 0);
 }
 

@@ -23,6 +23,8 @@ inline const ggml_tensor& owner_of(const ggml_tensor& tensor) {
 
 bool has_op(const ggml_tensor& node, std::string_view name);
 
+bool is_view(const ggml_tensor& node);
+
 // Views, empty results and nodes that the graph has switched off.
 bool computes_nothing(const ggml_tensor& node);
 
