@@ -16,6 +16,8 @@ struct Home {
   int64_t address = 0;  // In bytes from the start of the buffer.
   int64_t storage = 0;  // Within a graph, the same for a tensor and its views, and different for a reuse of its memory.
   bool is_leaf = false;  // Its storage comes from outside the graph: a weight, an input, or state such as a KV cache.
+  bool is_unlinked = false;  // It is a leaf or a view of one, so the graph has no path to it from an op that wrote it.
+  int64_t node = 0;          // Within a graph, tells apart nodes that are the same elements. 0 means unknown.
 };
 
 // Some elements of a storage.

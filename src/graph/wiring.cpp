@@ -34,7 +34,11 @@ class Wiring {
       node.sources.resize(i, -1);
       node.sources.push_back(link(part_of(made.inputs[i], made.input_homes[i])));
     }
-    if (made.op == "CPY") node.sources = {node.sources.at(0), link(node.part)};
+    if (made.op == "CPY") {
+      Part destination = node.part;
+      destination.home.is_unlinked = destination.home.is_leaf;
+      node.sources = {node.sources.at(0), link(destination)};
+    }
     add(std::move(node));
     for (const View& seen : made.views) add({view, seen.result, seen.op, -1, {link(seen.source)}});
   }
@@ -53,10 +57,17 @@ class Wiring {
   }
 
   int link(const Part& part) {
+    const auto is_the_node = [&](const Node& node) {
+      return node.role != leaf && part.home.node != 0 && node.part.home.node == part.home.node &&
+             is_same(node.part, part);
+    };
+    if (const auto known = std::ranges::find_if(nodes, is_the_node); known != nodes.end())
+      return static_cast<int>(known - nodes.begin());
     int maker = -1;
     for (int i = static_cast<int>(nodes.size()) - 1; i >= 0 && maker < 0; --i) {
+      if (nodes[i].role != leaf && nodes[i].part.home.is_unlinked != part.home.is_unlinked) continue;
       if (is_same(nodes[i].part, part)) return i;
-      if (nodes[i].role == op && !part.home.is_leaf && share_values(nodes[i].part, part)) maker = i;
+      if (nodes[i].role == op && share_values(nodes[i].part, part)) maker = i;
     }
     return maker < 0 ? add({leaf, part}) : add({view, part, "VIEW", -1, {maker}});
   }

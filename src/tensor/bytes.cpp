@@ -46,7 +46,8 @@ void for_each_run(const Tensor& tensor, const std::function<void(int64_t, int64_
   }
 }
 
-std::vector<std::byte> with_gaps_filled(const Tensor& tensor, std::byte fill) {
+std::vector<std::byte> with_gaps_poisoned(const Tensor& tensor, std::byte fill) {
+  if (tensor.type->kind == Type::Kind::integer) return {tensor.data, tensor.data + tensor.byte_span()};
   std::vector<std::byte> bytes(tensor.byte_span(), fill);
   for_each_run(tensor, [&](int64_t offset, int64_t size) { std::memcpy(&bytes[offset], tensor.data + offset, size); });
   return bytes;

@@ -13,8 +13,9 @@ int64_t byte_offset(const Tensor& tensor, const Dims& at);
 // Calls `visit(offset, size)` for each stretch of bytes that holds elements, in the order of the elements.
 void for_each_run(const Tensor& tensor, const std::function<void(int64_t offset, int64_t size)>& visit);
 
-// The tensor's span, with `fill` wherever no element lies.
-std::vector<std::byte> with_gaps_filled(const Tensor& tensor, std::byte fill);
+// The tensor's span, with `fill` wherever no element lies. Integers keep their gaps, since a poisoned index would turn
+// a wrong value into a crash.
+std::vector<std::byte> with_gaps_poisoned(const Tensor& tensor, std::byte fill);
 
 // The span of a tensor of this layout that holds `values`, in flat order. A quantised type must have an encoder.
 std::vector<std::byte> encode(const Tensor& layout, std::span<const double> values);

@@ -5,6 +5,7 @@ import subprocess
 from dataclasses import dataclass
 
 import pytest
+from faults import FAULTS, time_limit
 
 from tools.models import fetch_trained, generate
 from tools.paths import MODELS, OPDIFF, faulty_environment
@@ -28,14 +29,28 @@ def opdiff():
     return run
 
 
+def check_in(folder, opdiff, *arguments, command="check", **keywords):
+    report = folder / "report.json"
+    report.unlink(missing_ok=True)
+    outcome = opdiff(command, "--json", report, "--out", folder / "out", *arguments, **keywords)
+    outcome.report = json.loads(report.read_text()) if report.exists() else None
+    return outcome
+
+
 @pytest.fixture
 def check(opdiff, tmp_path):
-    def run(*arguments, command="check", **keywords):
-        report = tmp_path / "report.json"
-        report.unlink(missing_ok=True)
-        outcome = opdiff(command, "--json", report, "--out", tmp_path / "out", *arguments, **keywords)
-        outcome.report = json.loads(report.read_text()) if report.exists() else None
-        return outcome
+    return functools.partial(check_in, tmp_path, opdiff)
+
+
+@pytest.fixture(scope="session")
+def plant(opdiff, model, tmp_path_factory):
+    """Checks the model that shows a fault of the catalogue."""
+
+    @functools.cache
+    def run(name, *options):
+        fault = FAULTS[name]
+        arguments = [model(fault["model"], fault["type"]), "--device", "Faulty0", *fault["options"], *time_limit(name)]
+        return check_in(tmp_path_factory.mktemp(name), opdiff, *arguments, *options, faults=name)
 
     return run
 

@@ -4,6 +4,7 @@ import os
 import subprocess
 
 import pytest
+from faults import summary
 
 from tools.paths import BIN
 
@@ -19,3 +20,14 @@ def test_vulkan_product_leaves_elements_unwritten(check, model, architecture, wi
     # A few leftover values are near the right ones by chance.
     assert found == ([("MUL_MAT", pytest.approx(wrong, rel=0.05))] if wrong else [])
     assert report["coverage"]["judged"] == report["coverage"]["ops"]
+
+
+@pytest.mark.parametrize("switches", [{}, {"GGML_VK_DISABLE_GRAPH_OPTIMIZE": "1"}])
+def test_vulkan_reads_state_before_it_is_written(check, model, switches):
+    witness = [BIN / "opdiff_reordered_state", "Vulkan0"]
+    is_right = (
+        float(subprocess.check_output(witness, env=os.environ | switches | {"GGML_VK_VISIBLE_DEVICES": "0"})) == 3
+    )
+    findings = check(model("qwen3next"), "--device", "Vulkan0", "--tokens", 8, environment=switches).report["findings"]
+    found = [(summary(finding), finding["reproducer_details"]["confirmed"]) for finding in findings]
+    assert found == ([] if is_right else [((["SCALE", "GET_ROWS"], "fusion"), True)])

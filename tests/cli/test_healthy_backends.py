@@ -36,7 +36,9 @@ def test_trained_model(check, trained, device, weight_type, flash_attention):
 def test_generated_model(check, model, device, architecture):
     # Past 8 tokens, a router's narrow product meets the real bug of test_backend_bugs.py.
     tokens = 8 if device == "Vulkan0" and architecture in ("moe", "gpt-oss", "qwen3next") else 41
-    assert_passes(check(model(architecture), "--device", device, "--tokens", tokens), device)
+    # And this model meets the other bug there.
+    switches = {"GGML_VK_DISABLE_GRAPH_OPTIMIZE": "1"} if architecture == "qwen3next" else {}
+    assert_passes(check(model(architecture), "--device", device, "--tokens", tokens, environment=switches), device)
 
 
 @pytest.mark.parametrize(

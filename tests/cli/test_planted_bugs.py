@@ -1,39 +1,27 @@
-"""Every bug of tests/faulty_backend that a single op shows must be pinned on its own op, under default settings."""
+"""Every bug of tests/faulty_backend must be pinned on its own ops, under default settings."""
 
-import ctypes
-import json
+from collections import Counter
 
 import pytest
-
-from tools.paths import FAULTY_BACKEND
-
-
-def fault_table():
-    table = ctypes.CDLL(FAULTY_BACKEND).opdiff_fault_table
-    table.restype = ctypes.c_char_p
-    return {fault["name"]: fault for fault in json.loads(table())}
+from faults import BUGS, FAULTS, HONEST, expected_summary, summary
 
 
-FAULTS = {name: fault for name, fault in fault_table().items() if not fault["hidden"]}
-
-
-@pytest.fixture
-def plant(check, model):
-    def run(name, *options):
-        fault = FAULTS[name]
-        subject = model(fault["model"], fault["type"])
-        limit = ["--timeout", 3] if fault["kind"] == "hang" else []
-        return check(subject, "--device", "Faulty0", *fault["options"], *limit, *options, faults=name)
-
-    return run
-
-
-@pytest.mark.parametrize("name", [name for name, fault in FAULTS.items() if fault["kind"] != "none"])
-def test_the_only_finding_names_the_op(plant, name):
+@pytest.mark.parametrize("name", BUGS)
+def test_the_only_finding_names_the_ops(plant, name):
     outcome = plant(name)
     assert (outcome.status, outcome.report["verdict"]) == (1, "fail")
-    found = [(f["ops"][0]["op"], f["kind"], f["device"]) for f in outcome.report["findings"]]
-    assert found == [(FAULTS[name]["op"], FAULTS[name]["kind"], "Faulty0")], outcome.text
+    found = [(summary(finding), finding["device"]) for finding in outcome.report["findings"]]
+    assert found == [(expected_summary(name), "Faulty0")], outcome.text
+
+
+def test_each_kind_from_the_field_has_two_forms():
+    forms = Counter(fault["field_kind"] for fault in FAULTS.values() if fault["field_kind"] and fault["kind"] != "none")
+    assert len(forms) == 10 and min(forms.values()) >= 2
+
+
+@pytest.mark.parametrize("name", HONEST)
+def test_honest_variants_pass(plant, name):
+    assert plant(name).status == 0, plant(name).text
 
 
 @pytest.mark.parametrize(

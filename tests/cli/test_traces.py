@@ -27,7 +27,9 @@ def test_a_trace_is_judged_as_its_run_was_and_replays(record, check, model, arch
     trace = record(*options)
     assert check(trace).report["runs"][0]["arithmetic"] == live["runs"][0]["arithmetic"]
     for device in ("CPU", "Vulkan0"):
-        report = check(trace, "--device", device, command="replay").report
+        # This model meets a real bug of test_backend_bugs.py.
+        switches = {"GGML_VK_DISABLE_GRAPH_OPTIMIZE": "1"} if architecture == "qwen3next" else {}
+        report = check(trace, "--device", device, command="replay", environment=switches).report
         assert report["findings"] == []
         assert [run["coverage"]["ops"] for run in report["runs"]] == [live["coverage"]["ops"]] * 2
         assert {gap["reason"] for run in report["runs"] for gap in run["not_judged"]} <= {

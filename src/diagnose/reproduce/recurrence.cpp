@@ -27,4 +27,21 @@ std::optional<Finding> same_fault(const Finding& like, const Fragment& ops, Rig&
   return found && found->is_same_bug(like) ? found : std::nullopt;
 }
 
+std::optional<Finding> recurrence(const Finding& finding, Rig& rig, const std::string& device) {
+  std::optional<Finding> found = same_fault(finding, finding.evidence, rig, device);
+  if (found || finding.symptom != Symptom::misordered) return found;
+  // An optimiser looks a fixed number of nodes ahead, and the empty nodes that it counted were not recorded. Repeats of
+  // a view move the edge of that window, and change nothing that the graph computes.
+  constexpr int repeats = 20;
+  for (int i = 0; i < finding.evidence.size(); ++i) {
+    for (int at = 0; const View& view : finding.evidence.ops[i].views) {
+      Fragment padded = finding.evidence;
+      padded.ops[i].views.insert(padded.ops[i].views.begin() + at++, repeats, view);
+      found = same_fault(finding, padded, rig, device);
+      if (found) return found;
+    }
+  }
+  return std::nullopt;
+}
+
 }  // namespace opdiff

@@ -11,4 +11,7 @@ std::optional<Finding> any_fault(const Finding& like, const Fragment& ops, Rig& 
 // The same, if it is the finding's own bug.
 std::optional<Finding> same_fault(const Finding& like, const Fragment& ops, Rig& rig, const std::string& device);
 
+// The same fault, from the finding's own evidence.
+std::optional<Finding> recurrence(const Finding& finding, Rig& rig, const std::string& device);
+
 }  // namespace opdiff

@@ -67,7 +67,7 @@ class Maker {
     }
     // Every try that shows a hang takes the whole time limit, and small ops need no long one.
     const bool is_hang = finding_.kind == FaultKind::hang;
-    std::optional<Finding> whole = is_hang ? finding_ : shows(finding_.evidence);
+    std::optional<Finding> whole = is_hang ? finding_ : recurrence(finding_, rig_, device_);
     if (!whole) {
       result_.remark = "the fault does not show when these ops run again by themselves";
       return std::nullopt;
@@ -119,7 +119,7 @@ class Maker {
     info_.filter.clear();
     const std::string bytes = trace_of(fault.evidence.ops, info_, stop);
     std::filesystem::create_directories(options_.folder);
-    const std::string stem = free_stem(options_.folder, result_.is_anonymous ? fault.op : fault.name);
+    const std::string stem = free_stem(options_.folder, result_.is_anonymous ? fault.op : finding_.name);
     write_atomically(stem + ".trace", bytes);
     result_.path = stem + ".trace";
     result_.bytes = std::ssize(bytes);

@@ -133,7 +133,7 @@ std::string uploads(std::span<const Node> nodes, std::span<const Op> ops, uint8_
       if (!op.inputs[i] || std::ranges::any_of(ops.first(node.op), makes_it)) continue;
       const bool shares_gaps =
           std::ranges::count(op.input_homes, op.input_homes[i].storage, &Home::storage) > 1 || ops.size() > 1;
-      const std::vector<std::byte> filled = with_gaps_filled(op.inputs[i], std::byte{fill});
+      const std::vector<std::byte> filled = with_gaps_poisoned(op.inputs[i], std::byte{fill});
       text += std::format("    ggml_backend_tensor_set(t{},\n      {}, 0, {});\n", node.sources[i],
                           literal(shares_gaps ? std::span(op.inputs[i].data, filled.size()) : filled), filled.size());
     }

@@ -119,7 +119,8 @@ class Resizer {
       auto known = std::ranges::find_if(loners_, [&](const Part& other) { return is_same(part, other); });
       if (known == loners_.end()) known = loners_.insert(known, part);
       const int64_t number = -1 - (known - loners_.begin());
-      return {number, home.address % alignment, first_free_storage() + number, home.is_leaf};
+      return {number,       home.address % alignment, first_free_storage() + number,
+              home.is_leaf, home.is_unlinked,         home.node};
     }
     int64_t base = home.address;
     int64_t offset = 0;
@@ -132,7 +133,7 @@ class Resizer {
       offset = change_of(result_of(*writer), home.address - base).offset;
     }
     const int64_t buffer = buffers_.try_emplace({home.buffer, base}, std::ssize(buffers_) + 1).first->second;
-    return {buffer, base % alignment + offset, home.storage, home.is_leaf};
+    return {buffer, base % alignment + offset, home.storage, home.is_leaf, home.is_unlinked, home.node};
   }
 
   int64_t first_free_storage() const {

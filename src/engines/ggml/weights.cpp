@@ -32,7 +32,12 @@ std::optional<records::Placed> place_in_files(const ggml_tensor& tensor, const s
 
 records::Placed placed_at(const ggml_tensor& tensor, int file, int64_t offset) {
   const ggml_tensor& owner = owner_of(tensor);
-  Home home{.storage = reinterpret_cast<intptr_t>(&owner), .is_leaf = has_op(owner, "NONE")};
+  const ggml_tensor* origin = &tensor;
+  while (is_view(*origin) && origin->src[0] != nullptr) origin = origin->src[0];
+  Home home{.storage = reinterpret_cast<intptr_t>(&owner),
+            .is_leaf = has_op(owner, "NONE"),
+            .is_unlinked = has_op(*origin, "NONE"),
+            .node = reinterpret_cast<intptr_t>(&tensor)};
   if (owner.buffer != nullptr && tensor.data != nullptr) {
     home.buffer = reinterpret_cast<intptr_t>(owner.buffer);
     home.address = static_cast<char*>(tensor.data) - static_cast<char*>(ggml_backend_buffer_get_base(owner.buffer));

@@ -95,7 +95,7 @@ void Trials::upload_inputs(const Op& op, const ggml_tensor& node, std::optional<
     Tensor input = op.inputs[i];
     if (!input) continue;
     if (gap_fill && !input.is_packed() && lies_alone(op, i)) {
-      input.data = filled_inputs_.emplace_back(with_gaps_filled(input, *gap_fill)).data();
+      input.data = filled_inputs_.emplace_back(with_gaps_poisoned(input, *gap_fill)).data();
     }
     memory_->upload(*node.src[i], input, op.input_homes[i]);
     uploaded_[i] = input.data;
