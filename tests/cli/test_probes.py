@@ -3,6 +3,8 @@
 import pytest
 from faults import summary
 
+from tools.models import ARCHITECTURES
+
 
 def test_a_race_has_its_rate(plant):
     outcome = plant("race-lost-partial-sum")
@@ -52,3 +54,9 @@ def test_a_sweep_keeps_to_its_time_and_says_how_far_it_got(check, model):
     outcome = check(model(), "--device", "CPU", "--sweep", "--sweep-time", 0.2)
     sweep = outcome.report["runs"][0]["probes"]["sweep"]
     assert outcome.status == 0 and 0 < sweep["ran"] <= sweep["done"] < sweep["cases"]
+
+
+@pytest.mark.parametrize("architecture", ARCHITECTURES)
+def test_resized_ops_are_valid_and_right_on_the_cpu(check, model, architecture):
+    outcome = check(model(architecture), "--device", "CPU", "--tokens", 9, "-n", 1, "--sweep", "--sweep-time", 2)
+    assert outcome.status == 0 and outcome.report["runs"][0]["probes"]["sweep"]["ran"] > 0, outcome.text
