@@ -83,7 +83,11 @@ std::string why_not_probed(const RunInfo& info) {
   const auto is_the_device = [&](const Device& device) {
     return device.name == info.device.name && device.description == info.device.description;
   };
-  return std::ranges::any_of(own.list, is_the_device) ? "" : "opdiff's ggml does not have the program's device";
+  const auto device = std::ranges::find_if(own.list, is_the_device);
+  if (device == own.list.end()) return "opdiff's ggml does not have the program's device";
+  return device->setup == info.device.setup
+             ? ""
+             : "the program's backend is another file than opdiff's, or has other variables such as GGML_*";
 }
 
 void check_model(const CheckRequest& request, const std::string& device, Results& results,
@@ -173,6 +177,9 @@ Results check(const CheckRequest& request, const ProgressListener& listener) {
       check_run(subject.open(""), {.depth = request.depth, .listener = listener, .sampler = &sampler}, results);
   if (subject.kind() == Subject::Kind::recording) {
     run.mode = "as recorded";
+    run.not_probed = "that takes a device, and `opdiff replay`";
+    if (run.info.needs_replay)
+      results.note_unchecked("this reproducer's fault shows only in `opdiff replay` on its device");
   } else if (run.ops == 0) {
     return results;
   } else if (request.probes) {

@@ -120,6 +120,7 @@ struct ProbeCounts {
   int64_t ops = 0;                              // Run alone, among guard bytes and over poison.
   int64_t uncut_ops = 0;                        // Run together.
   std::map<std::string, int64_t> fused_groups;  // Right, though they round differently from their ops alone.
+  std::set<std::string> skipped;                // What was judged, and could not be probed.
   int64_t sweep_cases = 0;
   int64_t sweep_done = 0;  // Before the time was up.
   int64_t sweep_ran = 0;   // The rest are no valid ops, or the device lacks them.

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnose/reshape/forms.h"
 #include "diagnose/symptoms.h"
 
 #include "judge/against_cpu.h"
@@ -12,6 +13,17 @@ namespace opdiff {
 namespace {
 
 using enum Judgement::Outcome;
+
+// Any backend may stop on one.
+bool has_impossible_index(const Op& op) try {
+  const Rule* rule = find_ggml_rule(op);
+  const bool has_values =
+      std::ranges::all_of(op.inputs, [](const Tensor& input) { return !input || input.data != nullptr; });
+  if (rule != nullptr && has_values && form_of(op).value_or(Form()).choice) rule->plan(op, rule->allowed.front());
+  return false;
+} catch (const NoReference&) {
+  return true;
+}
 
 class RunCheck {
  public:
@@ -25,7 +37,9 @@ class RunCheck {
         return judge_events();
       } catch (const Stopped& stop) {
         count_stop(stop);
-        if (stop.cause == Stopped::Cause::killed || !restart()) return;
+        if (stop.cause == Stopped::Cause::killed) return;
+        if (!restart())
+          return finish("the run on " + summary_.info.device.name + " stopped early, so its later ops were not judged");
       }
     }
   }
@@ -144,6 +158,10 @@ class RunCheck {
     const std::string& device = summary_.info.device.name;
     if (stop.cause == Stopped::Cause::killed) return finish(device + " did not finish: " + stop.what());
     const std::optional<Op>& op = run_->running();
+    if (op && has_impossible_index(*op)) {
+      count({.op = *op}, {not_judged, {}, "the backend stopped on an index that is out of range"});
+      return;
+    }
     Finding finding = op ? finding_at(*op, fault_kind(stop)) : Finding{fault_kind(stop), device, step_};
     finding.look = stop.what();
     if (op) {

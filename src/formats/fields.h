@@ -7,10 +7,10 @@
 
 namespace opdiff {
 
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, kind, description, driver)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Device, name, kind, description, driver, setup)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(RunInfo, subject, device, library, prompt_tokens, decode_steps, filter,
-                                                threads)
-NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Home, buffer, address, storage, is_leaf, is_unlinked, node)
+                                                threads, needs_replay)
+NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE_WITH_DEFAULT(Home, buffer, address, storage, is_leaf, is_unlinked, node, phase)
 NLOHMANN_JSON_SERIALIZE_ENUM(Stray::Place, {{Stray::Place::input, "input"},
                                             {Stray::Place::before, "before"},
                                             {Stray::Place::after, "after"},

@@ -40,7 +40,7 @@ struct TraceWriter::Encoder {
     }
     if (value.built_at > 0) fields["built_at"] = value.built_at;
     // No backend fuses across more than this, and the record must stay within its limit.
-    constexpr int most_parts = 24;
+    constexpr int most_parts = 20;
     for (const View& view : value.views | std::views::take(most_parts)) {
       fields["views"].push_back(
           {{"op", view.op}, {"result", part(view.result)}, {"source", part(view.source)}, {"built_at", view.built_at}});
@@ -50,7 +50,16 @@ struct TraceWriter::Encoder {
     return fields;
   }
 
-  void append(Kind kind, const json& fields) {
+  // A command line or a backend's last words can be longer than a record.
+  static void shorten_texts(json& fields) {
+    constexpr size_t longest = 1024;
+    if (auto* text = fields.get_ptr<std::string*>(); text != nullptr && text->size() > longest)
+      text->replace(longest / 2, text->size() - longest, " ... ");
+    if (fields.is_object()) std::ranges::for_each(fields, shorten_texts);
+  }
+
+  void append(Kind kind, json fields) {
+    shorten_texts(fields);
     const std::vector<uint8_t> bytes = json::to_cbor(fields);
     writer.append(kind, std::as_bytes(std::span(bytes)));
   }
@@ -63,7 +72,9 @@ TraceWriter::TraceWriter(Descriptor file, std::string name, const RunInfo& info)
   header.sum = trace::header_checksum(header, 0);
   if (!write_all(file_, std::as_bytes(std::span(&header, 1)))) throw system_error(name_);
   size_ = sizeof header;
-  Encoder{*this}.append(Kind::start, info);
+  json fields = info;
+  fields["device"].erase("setup");  // It is of this machine, and may be private.
+  Encoder{*this}.append(Kind::start, std::move(fields));
 }
 
 void TraceWriter::begin_graph(int step) { Encoder{*this}.append(Kind::graph, {{"step", step}}); }
@@ -74,7 +85,7 @@ void TraceWriter::write_op(const OpRan& ran) {
   if (!ran.unreadable.empty()) fields["unreadable"] = ran.unreadable;
   if (ran.on_cpu) fields["on_cpu"] = encoder.tensor(ran.on_cpu, {});
   if (ran.stray) fields["stray"] = *ran.stray;
-  encoder.append(Kind::op, fields);
+  encoder.append(Kind::op, std::move(fields));
 }
 
 void TraceWriter::write_stop(const Stopped& stop, const std::optional<Op>& running) {
@@ -86,7 +97,7 @@ void TraceWriter::write_stop(const Stopped& stop, const std::optional<Op>& runni
     op.output.data = nullptr;
     fields["running"] = encoder.op(op);
   }
-  encoder.append(Kind::stop, fields);
+  encoder.append(Kind::stop, std::move(fields));
 }
 
 void TraceWriter::finish(const std::string& incomplete) {

@@ -10,6 +10,9 @@
 
 namespace opdiff {
 
+// No backend's choice of kernel looks at more of an address than this.
+constexpr int64_t kept_alignment = 256;
+
 // Where a tensor lay on its device. Tensors that overlap in one buffer alias each other.
 struct Home {
   int64_t buffer = 0;   // An opaque number. 0 means unknown, and then the tensor aliases nothing.
@@ -18,6 +21,7 @@ struct Home {
   bool is_leaf = false;  // Its storage comes from outside the graph: a weight, an input, or state such as a KV cache.
   bool is_unlinked = false;  // It is a leaf or a view of one, so the graph has no path to it from an op that wrote it.
   int64_t node = 0;          // Within a graph, tells apart nodes that are the same elements. 0 means unknown.
+  int phase = 0;             // The address of its storage, modulo kept_alignment.
 };
 
 // Some elements of a storage.

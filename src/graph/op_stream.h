@@ -16,6 +16,7 @@ struct Device {
   std::string kind;  // "cpu", "gpu" or "accelerator". An accelerator takes ops from the CPU, and has no run of its own.
   std::string description;
   std::string driver;
+  std::string setup;  // Equal in two processes if the same library serves it, under the same variables.
 };
 
 struct RunInfo {
@@ -24,8 +25,9 @@ struct RunInfo {
   std::string library;
   int prompt_tokens = 0;  // If positive, step 0 is the prompt. Otherwise each graph is a step.
   int decode_steps = 0;
-  std::string filter;  // If not empty, the options that left some ops out.
-  int threads = 0;     // If positive, a replay uses this many.
+  std::string filter;         // If not empty, the options that left some ops out.
+  int threads = 0;            // If positive, a replay uses this many.
+  bool needs_replay = false;  // It is the reproducer of a fault that its values do not show.
 };
 
 struct GraphBegins {

@@ -43,6 +43,8 @@ class Wiring {
     for (const View& seen : made.views) add({view, seen.result, seen.op, -1, {link(seen.source)}});
   }
 
+  void add_stand_in(const Part& result) { add({view, result, "VIEW", -1, {add({leaf, result})}}); }
+
   void add_read(const Part& read) { add({view, read, "VIEW", -1, {link(read)}}); }
 
   std::vector<Node> nodes;
@@ -75,16 +77,29 @@ class Wiring {
   std::map<int64_t, int> roots_;
 };
 
-}  // namespace
-
-std::vector<Node> wire(std::span<const Op> ops) {
+std::vector<Node> wire_after(std::span<const Part> outside_results, std::span<const Op> ops) {
   Wiring wiring;
   wiring.add_roots(ops);
+  for (const Part& result : outside_results) wiring.add_stand_in(result);
   for (int i = 0; i < std::ssize(ops); ++i) wiring.add_op(ops[i], i);
   for (const Op& made : ops) {
     for (const Part& read : made.later_reads) wiring.add_read(read);
   }
   return std::move(wiring.nodes);
+}
+
+}  // namespace
+
+// Before they fuse, backends make sure that no result overlaps an input, but they trust a leaf not to. So what an op
+// outside these made must not look like one. Its stand-in comes first, where it parts no ops that would be fused.
+std::vector<Node> wire(std::span<const Op> ops) {
+  std::vector<Node> nodes = wire_after({}, ops);
+  if (ops.size() == 1) return nodes;
+  std::vector<Part> outside_results;
+  for (const Node& node : nodes) {
+    if (node.role == leaf && !node.part.home.is_leaf) outside_results.push_back(node.part);
+  }
+  return wire_after(outside_results, ops);
 }
 
 }  // namespace opdiff

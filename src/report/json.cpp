@@ -116,7 +116,10 @@ Json run_json(const DeviceRun& run) {
             {"not_judged", array_of(run.gaps, gap)}};
   json["headroom"] = headroom_json(run.headroom);
   if (const std::optional<ProbeCounts>& probes = run.probes) {
-    json["probes"] = {{"ops", probes->ops}, {"uncut_ops", probes->uncut_ops}, {"fused_groups", probes->fused_groups}};
+    json["probes"] = {{"ops", probes->ops},
+                      {"uncut_ops", probes->uncut_ops},
+                      {"fused_groups", probes->fused_groups},
+                      {"skipped", probes->skipped}};
     if (probes->sweep_cases > 0)
       json["probes"]["sweep"] = {
           {"cases", probes->sweep_cases}, {"done", probes->sweep_done}, {"ran", probes->sweep_ran}};

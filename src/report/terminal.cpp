@@ -53,6 +53,8 @@ void add_probes(Lines& out, const DeviceRun& run) {
   const ProbeCounts& probes = *run.probes;
   out.add("  probed: {} alone, {} uncut", counted(probes.ops, "distinct op"), probes.uncut_ops);
   for (const auto& [name, count] : probes.fused_groups) out.add("    fused, with honest rounding of its own: {}", name);
+  if (!probes.skipped.empty())
+    out.add("    not probed: {}", joined({probes.skipped.begin(), probes.skipped.end()}, ", "));
   if (probes.sweep_cases == 0) return;
   out.add("  swept: {} ran{}", counted(probes.sweep_ran, "case"),
           probes.sweep_done == probes.sweep_cases
@@ -84,7 +86,7 @@ std::string to_terminal_text(const Results& results, bool verbose) {
   const Verdict verdict = results.verdict();
   out.add("{}{} judged, {} right{}",
           verdict == Verdict::pass   ? "PASS  "
-          : verdict == Verdict::fail ? ""
+          : verdict == Verdict::fail ? counted(std::ssize(results.findings), "fault") + "; one by one, "
                                      : "INCONCLUSIVE  ",
           counted(judged, "op"), results.total(&DeviceRun::right),
           missed > 0 ? std::format("; {} not judged", missed) : "");

@@ -60,3 +60,23 @@ def test_a_sweep_keeps_to_its_time_and_says_how_far_it_got(check, model):
 def test_resized_ops_are_valid_and_right_on_the_cpu(check, model, architecture):
     outcome = check(model(architecture), "--device", "CPU", "--tokens", 9, "-n", 1, "--sweep", "--sweep-time", 2)
     assert outcome.status == 0 and outcome.report["runs"][0]["probes"]["sweep"]["ran"] > 0, outcome.text
+
+
+def test_a_wrong_order_is_found_beside_a_fault_of_the_same_op(check, model):
+    report = check(model(), "--device", "Faulty0", faults="reorder-late-stores,set-rows-truncation").report
+    expected = [(["SET_ROWS"], "wrong-value"), (["SET_ROWS", "FLASH_ATTN_EXT"], "fusion")]
+    assert [summary(finding) for finding in report["findings"]] == expected
+
+
+def test_a_filter_is_said_to_hide_groups(plant):
+    assert (
+        "not probed: groups with an op that the filter leaves out" in plant("fused-norm-epsilon", "--ops", "MUL").text
+    )
+
+
+@pytest.mark.parametrize("own_variables", [[], ["GGML_ANY_SWITCH=1"]])
+def test_a_program_is_probed_only_if_its_backend_is_set_up_as_opdiffs(check, model, own_variables):
+    program = ["env", *own_variables, "llama-bench", "-m", model(), "-p", 8, "-n", 0, "-r", 1, "-dev", "Faulty0"]
+    report = check("--", *program, faults="fused-norm-epsilon").report
+    assert ("not_probed" in report["runs"][0]) == bool(own_variables)
+    assert [finding["kind"] for finding in report["findings"]] == ([] if own_variables else ["fusion"])

@@ -86,3 +86,9 @@ def test_a_folder_that_cannot_be_written_costs_no_finding(opdiff, model, tmp_pat
     (tmp_path / "file").touch()
     outcome = opdiff("check", model(), "--device", "Faulty0", "--out", tmp_path / "file" / "out", faults="rope-base")
     assert outcome.status == 1 and "computes ROPE wrongly" in outcome.text and "no reproducer: " in outcome.text
+
+
+@pytest.mark.parametrize("name", [name for name in one_of_each_kind() if name != "hang"])
+def test_with_no_device_it_is_never_a_pass(plant, check, name):
+    needs_device = FAULTS[name]["kind"] in ("fusion", "stray-write")
+    assert check(first_finding(plant(name))["reproducer"]).status == (3 if needs_device else 1)

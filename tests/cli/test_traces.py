@@ -13,7 +13,7 @@ FIXTURE = ROOT / "tests" / "fixtures" / "format-1.trace"
 @pytest.fixture
 def record(opdiff, tmp_path):
     def run(*arguments, status=0, **keywords):
-        outcome = opdiff("record", *arguments, "-o", tmp_path / "run.trace", **keywords)
+        outcome = opdiff("record", "-o", tmp_path / "run.trace", *arguments, **keywords)
         assert outcome.status == status, outcome.text + outcome.errors
         return tmp_path / "run.trace"
 
@@ -115,3 +115,23 @@ def test_weights_and_cache_are_not_stored_for_each_step(record, check, model, fl
     cache_bytes = 2 * 2 * 256 * 128 * 2
     assert size(100, "--ops", "SET_ROWS") < 10 * cache_bytes
     assert check(record(model(), "--tokens", 4, "-fa", flash_attention, "-n", 100)).status == 0
+
+
+def test_a_long_command_line_fits(record, check, model):
+    program = ["env", "LONG=" + "x" * 50_000, "llama-bench", "-m", model(), "-p", 2, "-n", 0, "-r", 1]
+    assert check(record("--", *program)).status == 0
+
+
+def test_a_run_with_no_op_costs_no_older_trace(record, model):
+    before = record(model()).read_bytes()
+    assert record("--", "llama-bench", "-m", "missing.gguf", status=3).read_bytes() == before
+
+
+def test_indices_that_a_stray_write_spoilt_bring_no_blame(record, check, model):
+    program = ["llama-bench", "-m", model(), "-dev", "Faulty0", "-p", 5, "-n", 0, "-r", 1, "-t", 1, "--no-warmup"]
+    trace = record("--", *program, faults="write-tile-past-tail", status=1)
+    recorded = check(trace)
+    assert [finding["kind"] for finding in recorded.report["findings"]] == ["stray-write"], recorded.text
+    assert "stopped early" in recorded.text
+    replayed = check(trace, "--device", "CPU", command="replay")
+    assert replayed.status == 3 and "out of range" in replayed.text, replayed.text

@@ -27,6 +27,12 @@ TEST(Wiring, AReaderOfStateFollowsItsWriterOnlyIfItDidInTheGraph) {
   }
 }
 
+TEST(Wiring, AResultFromOutsideIsNoLeaf) {
+  const std::vector nodes = wire({{op_between(state(true), {3, 0, 3}), op_between(elsewhere, {4, 0, 4})}});
+  EXPECT_EQ(source_of_last(nodes).role, Node::Role::view);
+  EXPECT_EQ(nodes[nodes.size() - 2].op, 0) << "nothing parts the two ops";
+}
+
 TEST(Wiring, ViewsOfTheSameElementsStayApart) {
   Op first = op_between(elsewhere, {3, 0, 3});
   first.views = {{"RESHAPE", {row, state(true, 11)}, {row, state(true, 10)}},

@@ -3,12 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "base/text.h"
 #include "diagnose/probes/op_probe.h"
 #include "diagnose/probes/order_probe.h"
 #include "diagnose/probes/sweep.h"
 #include "diagnose/probes/uncut_probe.h"
-#include "diagnose/reshape/forms.h"
-#include "reference/ggml/rules.h"
 
 namespace opdiff {
 namespace {
@@ -21,17 +20,6 @@ void add_to_last_run(Finding finding, Results& results) {
   results.add(std::move(finding), true);
 }
 
-// Such as an index out of range, on which any backend may stop.
-bool has_impossible_inputs(const Finding& finding) try {
-  if (finding.kind != crash || finding.evidence.size() != 1) return false;
-  const Op& op = finding.evidence.ops.front();
-  const Rule* rule = find_ggml_rule(op);
-  if (rule != nullptr && form_of(op).value_or(Form()).choice) rule->plan(op, rule->allowed.front());
-  return false;
-} catch (const NoReference&) {
-  return true;
-}
-
 class Probes {
  public:
   Probes(Rig& rig, const ProbeOptions& options, Results& results)
@@ -41,15 +29,11 @@ class Probes {
   void classify(size_t first) {
     std::vector<Finding> found(results_.findings.begin() + first, results_.findings.end());
     results_.findings.resize(first);
-    try {
-      for (Finding& finding : found) classify(finding);
-    } catch (const Error& error) {
-      give_up(error.what());
-    }
+    for (Finding& finding : found) attempt([&] { classify(finding); });
     for (Finding& finding : found) results_.add(std::move(finding));
   }
 
-  void probe(const Sample& sample) try {
+  void probe(const Sample& sample) {
     Progress progress{.device = run_.info.device.name, .run = &run_.info, .stage = "probing"};
     progress.total = std::ssize(sample.ops) + std::ssize(sample.stretches);
     const auto advance = [&] {
@@ -57,12 +41,16 @@ class Probes {
       progress.faults = std::ssize(results_.findings);
       if (options_.listener) options_.listener(progress);
     };
-    for (const SampledOp& sampled : sample.ops) probe_alone(sampled), advance();
-    for (const Fragment& stretch : sample.stretches) probe_together(stretch), advance();
+    for (const SampledOp& sampled : sample.ops) attempt([&] { probe_alone(sampled); }), advance();
+    for (const Fragment& stretch : sample.stretches) attempt([&] { probe_together(stretch); }), advance();
     if (options_.sweep.time.count() > 0) sweep(sample);
     if (!sample.failure.empty()) give_up(sample.failure);
-  } catch (const Error& error) {
-    give_up(error.what());
+    note_skipped();
+    for (const Finding& finding : results_.findings) {
+      std::vector<std::string> names;
+      for (const NamedOp& member : finding.members) names.push_back(full_op_name(member.op, member.variant));
+      if (finding.run + 1 == std::ssize(results_.runs)) counts_.fused_groups.erase(joined(names, " + "));
+    }
   }
 
   void drop_victims(size_t first) {
@@ -71,8 +59,7 @@ class Probes {
       if (finding.kind == stray_write) unsafe.insert(finding.backend);
     }
     const auto is_victim = [&](const Finding& finding) {
-      return unsafe.contains(finding.backend) &&
-             (finding.is_right_alone || !finding.is_backends_fault || has_impossible_inputs(finding));
+      return unsafe.contains(finding.backend) && (finding.is_right_alone || !finding.is_backends_fault);
     };
     std::vector<Finding>& findings = results_.findings;
     findings.erase(std::remove_if(findings.begin() + first, findings.end(), is_victim), findings.end());
@@ -81,6 +68,25 @@ class Probes {
  private:
   void give_up(const std::string& reason) {
     results_.note_unchecked(run_.info.device.name + " was not probed in full: " + reason);
+  }
+
+  // A lack of room for one probe must not cost the others. Several failures mean that the device cannot go on.
+  void attempt(const std::function<void()>& step) try {
+    constexpr int most_failures = 8;
+    if (failures_ < most_failures) step();
+  } catch (const Error& error) {
+    ++failures_;
+    give_up(error.what());
+  }
+
+  void note_skipped() {
+    for (const auto& [backend, ops] : run_.arithmetic) {
+      for (const auto& [op, counts] : ops) {
+        if (counts.contains(Arithmetic::like_cpu)) counts_.skipped.insert(op);
+      }
+    }
+    if (run_.info.filter.contains("--ops") || run_.info.filter.contains("--names"))
+      counts_.skipped.insert("groups with an op that the filter leaves out");
   }
 
   std::string device(const Fragment& fragment) const {
@@ -116,7 +122,12 @@ class Probes {
   }
 
   void probe_alone(const SampledOp& sampled) {
-    if (has_fault(sampled.fragment.ops.front()) || !mount_alone(sampled.fragment)) return;
+    const Op& op = sampled.fragment.ops.front();
+    if (has_fault(op)) return;
+    if (!mount_alone(sampled.fragment)) {
+      counts_.skipped.insert(full_op_name(op));
+      return;
+    }
     const auto runs = static_cast<int>(std::max<int64_t>(runs_for_a_race - sampled.occurrences, 0));
     std::optional<Finding> finding = probe_op(
         rig_,
@@ -140,7 +151,9 @@ class Probes {
   void probe_together(const Fragment& stretch) {
     for (const Fragment& piece : sound_pieces(stretch)) {
       if (piece.size() < stretch.size()) rig_.mount(piece, device(piece));
-      UncutResults uncut = probe_uncut(rig_, {.threads = options_.threads});
+      // The CPU's threads all meet after each op, so its ops cannot race with each other.
+      const std::chrono::milliseconds patience(device(piece) == "CPU" ? 0 : 500);
+      UncutResults uncut = probe_uncut(rig_, {options_.threads, patience});
       counts_.uncut_ops += piece.size();
       for (const auto& [name, count] : uncut.right_groups) counts_.fused_groups[name] += count;
       for (const std::string& reason : uncut.unjudged_groups) results_.note_unchecked(reason);
@@ -160,7 +173,8 @@ class Probes {
         .device = run_.info.device.name, .run = &run_.info, .total = std::ssize(cases), .stage = "sweeping"};
     counts_.sweep_cases = std::ssize(cases);
     for (auto next = cases.begin(); next != cases.end() && Clock::now() < deadline; ++next) {
-      if (std::ranges::none_of(next->source->ops, [&](const Op& op) { return has_fault(op); })) try_case(*next);
+      if (std::ranges::none_of(next->source->ops, [&](const Op& op) { return has_fault(op); }))
+        attempt([&] { try_case(*next); });
       progress.done = ++counts_.sweep_done;
       progress.faults = std::ssize(results_.findings);
       if (options_.listener) options_.listener(progress);
@@ -175,7 +189,9 @@ class Probes {
     const int threads = one.threads > 0 ? one.threads : options_.threads;
     std::vector<Finding> findings;
     if (varied->size() > 1) {
-      findings = probe_uncut(rig_, {.threads = threads, .patience = {}}).findings;
+      UncutResults uncut = probe_uncut(rig_, {threads});
+      if (!uncut.unjudged_groups.empty()) --counts_.sweep_ran;
+      findings = std::move(uncut.findings);
     } else if (std::optional<Finding> finding =
                    probe_op(rig_, {.runs = one.threads > 0 ? runs_for_a_race : 0, .threads = threads})) {
       findings.push_back(std::move(*finding));
@@ -192,6 +208,7 @@ class Probes {
   DeviceRun& run_;
   ProbeCounts& counts_;
   std::vector<Fragment> pieces_;
+  int failures_ = 0;
 };
 
 }  // namespace
@@ -204,6 +221,10 @@ std::string device_of(const std::string& backend, const Device& device) {
 void check_order(const Sample& sample, Results& results) {
   for (const Fragment& stretch : sample.stretches) {
     if (std::optional<Finding> finding = find_misorder(stretch)) add_to_last_run(std::move(*finding), results);
+  }
+  for (const Finding& finding : sample.misorders) {
+    if (std::ranges::none_of(results.findings, [&](const Finding& known) { return known.is_same_bug(finding); }))
+      add_to_last_run(finding, results);
   }
 }
 

@@ -3,6 +3,7 @@
 #include <algorithm>
 #include <bit>
 
+#include "diagnose/probes/order_probe.h"
 #include "reference/ggml/rules.h"
 
 namespace opdiff {
@@ -127,7 +128,20 @@ void Sampler::keep_stretch(int begin, int end) {
   for (int i = begin; i < end; ++i) inputs.push_back(entries_[i].inputs);
 }
 
+// Stretches hold only ops that were right, and a wrong order may span any.
+void Sampler::check_order() {
+  uint64_t order = 0;
+  for (size_t i = 0; i < graph_.size(); ++i) order = mixed(mixed(order, entries_[i].likeness), graph_[i].built_at);
+  if (!orders_.insert(order).second) return;
+  if (std::optional<Finding> finding = find_misorder({graph_})) {
+    finding->evidence = {};
+    finding->reproducer.remark = "the values of the ops between the two were not kept";
+    sample_.misorders.push_back(std::move(*finding));
+  }
+}
+
 void Sampler::end_graph() {
+  check_order();
   int begin = 0;
   for (int i = 0; i < std::ssize(graph_); ++i) {
     const bool is_taken = entries_[i].is_taken && entries_[i].inputs != nullptr;

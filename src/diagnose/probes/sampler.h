@@ -6,6 +6,7 @@
 #include <unordered_set>
 
 #include "diagnose/probes/spill.h"
+#include "diagnose/results.h"
 #include "graph/fragment.h"
 #include "graph/op_stream.h"
 
@@ -20,6 +21,7 @@ struct SampledOp {
 struct Sample {
   std::vector<SampledOp> ops;
   std::vector<Fragment> stretches;  // Each ran on one backend.
+  std::vector<Finding> misorders;   // From whole graphs, so they have no evidence.
   std::string failure;              // Why it is incomplete, if it is.
 };
 
@@ -52,6 +54,7 @@ class Sampler {
   uint64_t pattern_number(const Op& op, uint64_t layout);
   void consider(const Op& op, Worth worth);
   void keep_stretch(int begin, int end);
+  void check_order();
 
   Spill spill_;
   Sample sample_;
@@ -61,7 +64,7 @@ class Sampler {
   std::unordered_map<uint64_t, Inputs> twins_;
   std::unordered_map<uint64_t, std::unordered_set<uint64_t>> families_;
   std::unordered_map<uint64_t, size_t> patterns_;  // Places in sample_.ops.
-  std::unordered_set<uint64_t> contexts_, stretches_;
+  std::unordered_set<uint64_t> contexts_, stretches_, orders_;
   std::vector<Op> graph_;
   std::vector<Entry> entries_;
   int still_wanted_ = 0;

@@ -17,6 +17,9 @@ namespace {
 using enum Judgement::Outcome;
 using Clock = std::chrono::steady_clock;
 
+// NaN in every real type. The ops are right over it one by one, and must be so together.
+constexpr uint8_t poison = 0xFF;
+
 struct Range {
   int begin, end;
 
@@ -38,11 +41,14 @@ class Bisection {
   UncutResults run() {
     const Range all{0, rig_.mounted().size()};
     try {
+      const Clock::time_point start = Clock::now();
       const uint64_t alone = digest(run_alone(all));
+      time_alone_ = Clock::now() - start;
       const uint64_t together = digest(run(all));
+      const Clock::time_point deadline = Clock::now() + probe_.patience;
       const int fewest_runs = together == alone ? 1 : 2;
       const auto wants_more = [&](int runs) {
-        return runs < fewest_runs || (runs < runs_for_a_race && Clock::now() - start_ < probe_.patience);
+        return runs < fewest_runs || (runs < runs_for_a_race && Clock::now() < deadline);
       };
       for (int runs = 1; is_steady_ && wants_more(runs); ++runs) is_steady_ = digest(run(all)) == together;
       // Sums in a varying order make every run differ, and then further runs tell no more than the first.
@@ -53,8 +59,16 @@ class Bisection {
         split(all, together);
       }
     } catch (const Stopped& stop) {
+      // Each step towards a hang costs the whole time limit, and the time that these ops need is known.
+      const std::chrono::milliseconds timeout = rig_.timeout();
+      if (time_alone_) {
+        rig_.set_timeout(std::min(
+            timeout, std::chrono::ceil<std::chrono::milliseconds>(std::chrono::seconds(20) + 4 * *time_alone_)));
+      }
       blame_stop(stop);
+      rig_.set_timeout(timeout);
     }
+    for (Finding& finding : results_.findings) finding.fill = poison, finding.threads = probe_.threads;
     return std::move(results_);
   }
 
@@ -63,6 +77,7 @@ class Bisection {
     last_ = {.begin = range.begin,
              .end = range.end,
              .cuts = std::move(cuts),
+             .fill = poison,
              .threads = probe_.threads,
              .returns_all = returns_all};
     return rig_.run(last_);
@@ -116,7 +131,8 @@ class Bisection {
     Verdict verdict = judge(range);
     const std::string name = group_name(std::span(rig_.mounted().ops).subspan(range.begin, range.size()));
     if (verdict.fault) {
-      narrow(range, *verdict.fault, [&](Range smaller) { return judge(smaller).fault; });
+      if (verdict.fault->evidence.size() > 1)
+        narrow(range, *verdict.fault, [&](Range smaller) { return judge(smaller).fault; });
       results_.findings.push_back(std::move(*verdict.fault));
     } else if (!verdict.unjudged.empty()) {
       results_.unjudged_groups.push_back(name + " was not judged as a group, because " + verdict.unjudged);
@@ -157,10 +173,13 @@ class Bisection {
     std::vector<Arithmetic> arithmetic;
     for (const Op& op : alone.ops) {
       const Judgement judgement = judge_.judge(op, *find_ggml_rule(op));
-      if (judgement.outcome != right) {
-        return {.unjudged =
-                    judgement.outcome == not_judged ? judgement.reason : full_op_name(op) + " is not right alone"};
+      if (judgement.outcome == wrong) {
+        Finding fault = describe_fault(op, judgement);
+        fault.evidence = alone.slice(std::ssize(arithmetic), std::ssize(arithmetic) + 1);
+        return {std::move(fault)};
       }
+      if (judgement.outcome != right)
+        return {.unjudged = judgement.outcome == not_judged ? judgement.reason : full_op_name(op) + " overflows"};
       arithmetic.push_back(judgement.arithmetic);
     }
     Verdict verdict;
@@ -178,7 +197,7 @@ class Bisection {
       }
       rate.failures += known->second;
     }
-    if (verdict.fault) verdict.fault->threads = probe_.threads;
+
     if (verdict.fault && rate.failures < rate.runs) {
       verdict.fault->kind = FaultKind::flaky;
       verdict.fault->rate = rate;
@@ -214,7 +233,7 @@ class Bisection {
   Trial last_;
   bool is_steady_ = true;
   bool may_race_ = false;
-  Clock::time_point start_ = Clock::now();
+  std::optional<Clock::duration> time_alone_;
 };
 
 }  // namespace

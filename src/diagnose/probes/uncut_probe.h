@@ -8,7 +8,7 @@ namespace opdiff {
 struct UncutProbe {
   int threads = 0;
   // Further runs, in case of a race between ops, take no more than this.
-  std::chrono::milliseconds patience{20};
+  std::chrono::milliseconds patience{};
 };
 
 struct UncutResults {

@@ -50,7 +50,8 @@ Fragment anonymised(Fragment ops, uint32_t seed) {
       Tensor& input = op.inputs[i];
       if (!input) continue;
       if (form && form->choice && form->choice->indices == i) {
-        mend_indices(ops, op, [&](int64_t, int64_t) { return random(); });
+        if (!mend_indices(ops, op, [&](int64_t, int64_t) { return random(); }))
+          throw Error("its indices cannot be replaced");
       } else if (input.type->kind == Type::Kind::integer) {
         // Positions and the slots of states. Any other integers may be tokens.
         const bool is_structure = op.op == "ROPE" || op.op == "SSM_SCAN";

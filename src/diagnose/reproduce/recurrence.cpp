@@ -32,7 +32,7 @@ std::optional<Finding> recurrence(const Finding& finding, Rig& rig, const std::s
   if (found || finding.symptom != Symptom::misordered) return found;
   // An optimiser looks a fixed number of nodes ahead, and the empty nodes that it counted were not recorded. Repeats of
   // a view move the edge of that window, and change nothing that the graph computes.
-  constexpr int repeats = 20;
+  constexpr int repeats = 19;
   for (int i = 0; i < finding.evidence.size(); ++i) {
     for (int at = 0; const View& view : finding.evidence.ops[i].views) {
       Fragment padded = finding.evidence;

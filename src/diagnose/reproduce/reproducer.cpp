@@ -117,6 +117,7 @@ class Maker {
     }
     info_.threads = fault.threads;
     info_.filter.clear();
+    info_.needs_replay = fault.kind == FaultKind::stray_write || fault.evidence.size() > 1;
     const std::string bytes = trace_of(fault.evidence.ops, info_, stop);
     std::filesystem::create_directories(options_.folder);
     const std::string stem = free_stem(options_.folder, result_.is_anonymous ? fault.op : finding_.name);

@@ -89,6 +89,7 @@ class Placement {
       shifts_[buffer] = size - span.first;
       size += (span.second - span.first) / margin * margin + 2 * margin;
     }
+    size += size + (16 << 20);  // Metal keeps scratch space behind some results.
   }
 
   int64_t offset(const Home& home) const { return home.address + shifts_.at(home.buffer); }
@@ -204,6 +205,7 @@ std::string standalone_program(const Finding& fault, const std::string& device, 
   return std::format(
       R"(// Shows a fault of a ggml backend, and needs only ggml. It ends with status 1 if the result is wrong.
 //   c++ -std=c++17 THIS_FILE -o case -lggml -lggml-base && ./case [DEVICE]
+// ggml hides a software Vulkan driver unless GGML_VK_VISIBLE_DEVICES=0 is set.
 {}
 int main(int count, char** arguments) {{
   ggml_backend_load_all();

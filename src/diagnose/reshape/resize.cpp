@@ -109,7 +109,6 @@ class Resizer {
 
   // Tensors that started at one address still do. All others get a buffer of their own, since they may have grown.
   Home home_of(const Part& part) {
-    constexpr int64_t alignment = 256;
     const Home& home = part.home;
     const auto writer = std::ranges::find(old_.ops, home.storage, [](const Op& op) { return op.output_home.storage; });
     const auto starts_here = [&](const Op& op) {
@@ -119,8 +118,13 @@ class Resizer {
       auto known = std::ranges::find_if(loners_, [&](const Part& other) { return is_same(part, other); });
       if (known == loners_.end()) known = loners_.insert(known, part);
       const int64_t number = -1 - (known - loners_.begin());
-      return {number,       home.address % alignment, first_free_storage() + number,
-              home.is_leaf, home.is_unlinked,         home.node};
+      return {number,
+              home.address % kept_alignment,
+              first_free_storage() + number,
+              home.is_leaf,
+              home.is_unlinked,
+              home.node,
+              home.phase};
     }
     int64_t base = home.address;
     int64_t offset = 0;
@@ -133,7 +137,8 @@ class Resizer {
       offset = change_of(result_of(*writer), home.address - base).offset;
     }
     const int64_t buffer = buffers_.try_emplace({home.buffer, base}, std::ssize(buffers_) + 1).first->second;
-    return {buffer, base % alignment + offset, home.storage, home.is_leaf, home.is_unlinked, home.node};
+    return {buffer,    base % kept_alignment + offset, home.storage, home.is_leaf, home.is_unlinked, home.node,
+            home.phase};
   }
 
   int64_t first_free_storage() const {

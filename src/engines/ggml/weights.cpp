@@ -46,6 +46,7 @@ records::Placed placed_at(const ggml_tensor& tensor, int file, int64_t offset) {
     home.buffer = process_memory;
     home.address = reinterpret_cast<intptr_t>(tensor.data);
   }
+  if (home.buffer != 0) home.phase = static_cast<int>((home.address - tensor.view_offs) % kept_alignment);
   records::Placed placed{.type = ggml_type_name(tensor.type), .file = file, .offset = offset, .home = home};
   std::ranges::copy(tensor.ne, placed.shape.begin());
   std::ranges::copy(tensor.nb, placed.strides.begin());

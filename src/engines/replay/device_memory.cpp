@@ -10,12 +10,6 @@
 #include "graph/fragment.h"
 
 namespace opdiff {
-namespace {
-
-// No backend's choice of kernel looks at more of an address than this.
-constexpr int64_t kept_alignment = 256;
-
-}  // namespace
 
 ggml_tensor leaf_like(const Tensor& layout) {
   ggml_tensor leaf{.type = ggml_type_named(layout.type->name)};
@@ -34,29 +28,41 @@ void DeviceMemory::plan(const Op& op) {
   }
   const BuiltGraph alone(slice(std::span(&op, 1), 0, 1));
   const bool can_run = alone.refusal(0, backend_).empty();
-  plan(op.output, op.output_home, can_run ? allotted(alone.node(0)) : 0, true);
+  const int64_t size = can_run ? allotted(alone.node(0)) : 0;
+  const Home& home = op.output_home;
+  if (size > op.output.byte_span() && !home.is_leaf && !storages_.contains(home.storage)) apart_.insert(home.storage);
+  plan(op.output, home, size, true);
   ++planned_;
 }
 
+// Storages that move by the same amount keep their overlaps.
+DeviceMemory::Place DeviceMemory::place_of(const Home& home) const {
+  const int64_t shift = home.phase % static_cast<int64_t>(ggml_backend_get_alignment(backend_));
+  const bool is_apart = apart_.contains(home.storage);
+  return {{is_apart ? home.storage : home.buffer, is_apart ? -1 : shift}, home.address - shift};
+}
+
 void DeviceMemory::plan(const Tensor& tensor, const Home& home, int64_t allotted, bool is_written) {
-  int64_t begin = home.address;
+  storages_.insert(home.storage);
+  auto [space, begin] = place_of(home);
   Region merged{begin + std::max<int64_t>(tensor.byte_span(), 1), planned_,
                 std::max<int64_t>(allotted - tensor.byte_span(), 0), is_written};
-  for (auto after = regions_.lower_bound({home.buffer, merged.end}); after != regions_.begin();) {
+  for (auto after = regions_.lower_bound({space, merged.end}); after != regions_.begin();) {
     const auto met = std::prev(after);
     const auto& [key, region] = *met;
-    if (key.first != home.buffer || region.end <= begin) break;
+    if (key.first != space || region.end <= begin) break;
     begin = std::min(begin, key.second);
     merged.end = std::max(merged.end, region.end);
     merged.scratch = std::max(merged.scratch, region.scratch);
     merged.is_written |= region.is_written;
     regions_.erase(met);
   }
-  regions_[{home.buffer, begin}] = std::move(merged);
+  regions_[{space, begin}] = std::move(merged);
 }
 
 void DeviceMemory::point(ggml_tensor& tensor, const Home& home) {
-  auto& [key, region] = *std::prev(regions_.upper_bound({home.buffer, home.address}));
+  const Place place = place_of(home);
+  auto& [key, region] = *std::prev(regions_.upper_bound(place));
   const int64_t start = key.second / kept_alignment * kept_alignment - StrayWatch::margin;
   if (!region.buffer) {
     const int64_t size = region.end + region.scratch + StrayWatch::margin - start;
@@ -67,7 +73,7 @@ void DeviceMemory::point(ggml_tensor& tensor, const Home& home) {
   }
   region.storages.insert(home.storage);
   tensor.buffer = region.buffer.get();
-  tensor.data = static_cast<char*>(ggml_backend_buffer_get_base(tensor.buffer)) + (home.address - start);
+  tensor.data = static_cast<char*>(ggml_backend_buffer_get_base(tensor.buffer)) + (place.second - start);
 }
 
 void DeviceMemory::upload(const ggml_tensor& tensor, const Tensor& recorded, const Home& home) {
@@ -93,7 +99,7 @@ void DeviceMemory::reset(uint8_t fill) {
 
 std::vector<std::pair<int64_t, int64_t>> DeviceMemory::missing(int64_t storage, int64_t begin, int64_t end) const {
   std::vector<std::pair<int64_t, int64_t>> gaps;
-  for (auto range = held_.lower_bound({storage, 0}); range != held_.end() && range->first < Place{storage, end};
+  for (auto range = held_.lower_bound({storage, 0}); range != held_.end() && range->first < std::pair(storage, end);
        ++range) {
     if (range->first.second > begin) gaps.emplace_back(begin, range->first.second);
     begin = std::max(begin, range->second);
@@ -110,7 +116,7 @@ void DeviceMemory::set_held(const Tensor& tensor, const Home& home, bool is_held
   const int64_t begin = home.address;
   const int64_t end = begin + tensor.byte_span();
   for (auto range = held_.lower_bound({home.storage, 0});
-       range != held_.end() && range->first < Place{home.storage, end};) {
+       range != held_.end() && range->first < std::pair(home.storage, end);) {
     const auto [place, range_end] = *range;
     if (range_end <= begin) {
       ++range;

@@ -13,7 +13,8 @@ namespace opdiff {
 // Gives some ops' tensors the same overlaps and alignment on a device as they had when they were recorded.
 //
 // Tensors whose recorded bytes overlap share a region, with a margin at each end. A region exists from its first op to
-// its last, so weights come and go, and a model that does not fit the device still replays.
+// its last, so weights come and go, and a model that does not fit the device still replays. A storage moves only
+// where the device needs it to: to the device's alignment, or away from others if scratch space follows it.
 class DeviceMemory {
  public:
   explicit DeviceMemory(ggml_backend_t backend, uint8_t fill = 0) : backend_(backend), fill_(fill) {}
@@ -44,7 +45,9 @@ class DeviceMemory {
     ggml_backend_buffer_ptr buffer;
     std::set<int64_t> storages;
   };
-  using Place = std::pair<int64_t, int64_t>;  // A buffer or a storage, and an address.
+  using Place = std::pair<std::array<int64_t, 2>, int64_t>;  // An address space, and an address in it.
+
+  Place place_of(const Home& home) const;
 
   void plan(const Tensor& tensor, const Home& home, int64_t allotted, bool is_written);
   std::vector<std::pair<int64_t, int64_t>> missing(int64_t storage, int64_t begin, int64_t end) const;
@@ -52,7 +55,9 @@ class DeviceMemory {
   ggml_backend_t backend_;
   uint8_t fill_;
   std::map<Place, Region> regions_;
-  std::map<Place, int64_t> held_;  // The ends of the ranges that hold a storage's values.
+  std::set<int64_t> storages_, apart_;
+  // By storage and recorded address: the ends of the ranges that hold its values.
+  std::map<std::pair<int64_t, int64_t>, int64_t> held_;
   std::vector<Place> allocated_;
   int64_t planned_ = 0;
   int64_t released_ = 0;
