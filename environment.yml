@@ -8,7 +8,12 @@ dependencies:
   - mesa-lavapipe=26.2.3
   - libvulkan-loader=1.4.341.0
   - libvulkan-headers=1.4.341.0
+  - onnxruntime-cpp=1.24.2=*cpu
   # Libraries
+  - libonnx=1.22.0
+  - libprotobuf=7.35.1
+  - libzip=1.12.1
+  - fast_float=8.1.0
   - libhwy=1.4.0
   - cli11=2.7.2
   - nlohmann_json=3.12.0
@@ -30,3 +35,9 @@ dependencies:
   - pytest=9.1.1
   - ruff=0.16.9
   - mypy=1.20.0
+  - pip=26.2.1
+  - pip:
+      # conda-forge has no build for this Python. The wheel carries ONNX's node tests.
+      - onnx==1.22.0
+      - ml_dtypes==0.7.0
+      - protobuf==7.37.1
