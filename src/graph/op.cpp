@@ -1,5 +1,7 @@
 #include "graph/op.h"
 
+#include "graph/onnx/call.h"
+
 namespace opdiff {
 
 std::string full_op_name(std::string_view op, std::string_view variant) {
@@ -7,6 +9,7 @@ std::string full_op_name(std::string_view op, std::string_view variant) {
 }
 
 std::string signature(const Op& op) {
+  if (op.call) return signature(*op.call);
   std::string text;
   for (const Tensor& input : op.inputs) {
     if (!input) continue;
@@ -32,6 +35,7 @@ std::string kernel_of(std::string_view backend, std::string_view op_name,
 
 std::string pattern(const Op& op) {
   std::string key = op.backend + " " + full_op_name(op) + " " + signature(op);
+  if (op.call) return key + " " + onnx::describe(op.call->node.attributes);
   return key.append(reinterpret_cast<const char*>(op.params.data()), sizeof op.params);
 }
 

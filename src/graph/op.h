@@ -3,12 +3,17 @@
 #include <array>
 #include <bit>
 #include <cstdint>
+#include <memory>
 #include <string>
 #include <vector>
 
 #include "tensor/tensor.h"
 
 namespace opdiff {
+
+namespace onnx {
+struct Call;
+}
 
 // Where a tensor lay on its device. Tensors that overlap in one buffer alias each other.
 struct Home {
@@ -52,6 +57,8 @@ struct Op {
   std::vector<View> views;        // The ones that follow it in the graph.
   std::vector<Part> later_reads;  // What ops that are not at hand read of its result.
   int64_t built_at = 0;           // Its place in the graph before a backend reordered that, from 1. 0 if unknown.
+
+  std::shared_ptr<const onnx::Call> call;  // Set for an ONNX node, which the tensors above show only in part.
 
   float real_param(int index) const { return std::bit_cast<float>(params[index]); }
 };

@@ -20,6 +20,10 @@ enum class Arithmetic {
   float16_sums,
   bfloat16_result,
   q8_exact_sums,
+  approximation,
+  half_steps,
+  random_draws,
+  ill_conditioned,
   like_cpu,
 };
 

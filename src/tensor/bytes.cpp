@@ -2,7 +2,10 @@
 
 #include <ggml.h>
 
+#include <cmath>
 #include <cstring>
+
+#include "tensor/minifloat.h"
 
 namespace opdiff {
 namespace {
@@ -16,20 +19,28 @@ void store(std::span<const double> values, std::byte* to, Convert convert = {}) 
   }
 }
 
+}  // namespace
+
+int64_t truncated(double value) {
+  if (value >= 0x1p63 && value < 0x1p64) return static_cast<int64_t>(static_cast<uint64_t>(value));
+  return std::abs(value) < 0x1p63 ? static_cast<int64_t>(value) : INT64_MIN;
+}
+
 void encode_packed(const Type& type, std::span<const double> values, std::byte* to) {
   if (&type == &types::f32) return store<float>(values, to);
   if (&type == &types::f64) return store<double>(values, to);
   if (&type == &types::f16) return store<ggml_fp16_t>(values, to, ggml_fp32_to_fp16);
   if (&type == &types::bf16) return store<ggml_bf16_t>(values, to, ggml_fp32_to_bf16);
-  if (&type == &types::i8) return store<int8_t>(values, to);
-  if (&type == &types::i16) return store<int16_t>(values, to);
-  if (&type == &types::i32) return store<int32_t>(values, to);
-  if (&type == &types::i64) return store<int64_t>(values, to);
+  if (is_minifloat(type))
+    return store<std::byte>(values, to, [&](double value) { return encode_minifloat(type, value, true); });
+  if (type.kind == Type::Kind::integer) {
+    if (type.block_bytes == 1) return store<int8_t>(values, to, truncated);
+    if (type.block_bytes == 2) return store<int16_t>(values, to, truncated);
+    return type.block_bytes == 4 ? store<int32_t>(values, to, truncated) : store<int64_t>(values, to, truncated);
+  }
   const std::vector<float> narrow(values.begin(), values.end());
   type.quantise(narrow.data(), to, std::ssize(narrow));
 }
-
-}  // namespace
 
 int64_t byte_offset(const Tensor& tensor, const Dims& at) {
   const Dims& strides = tensor.strides;

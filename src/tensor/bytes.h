@@ -16,6 +16,12 @@ void for_each_run(const Tensor& tensor, const std::function<void(int64_t offset,
 // The tensor's span, with `fill` wherever no element lies.
 std::vector<std::byte> with_gaps_filled(const Tensor& tensor, std::byte fill);
 
+// Drops the fraction. From 2^63 to 2^64 it gives the bits of the unsigned number.
+int64_t truncated(double value);
+
+// Writes `values` as packed elements of `type`.
+void encode_packed(const Type& type, std::span<const double> values, std::byte* to);
+
 // The span of a tensor of this layout that holds `values`, in flat order. A quantised type must have an encoder.
 std::vector<std::byte> encode(const Tensor& layout, std::span<const double> values);
 

@@ -4,6 +4,7 @@
 #include <cstring>
 
 #include "tensor/half.h"
+#include "tensor/minifloat.h"
 
 namespace opdiff {
 namespace {
@@ -39,6 +40,8 @@ void decode_blocks(const Type& type, const std::byte* from, int64_t stride, std:
     }
   } else if (type.is_quantised()) {
     type.dequantise(from, values.data(), std::ssize(values));
+  } else if (is_minifloat(type)) {
+    for (float& value : values) value = decode_minifloat(type, *from++);
   } else {
     widen_halves(type, from, values);
   }
@@ -55,8 +58,12 @@ void read_row(const Tensor& tensor, const Dims& start, std::span<Value> values) 
   if (&type == &types::i32) return read_plain<int32_t>(from, stride, values);
   if (&type == &types::i64) return read_plain<int64_t>(from, stride, values);
   if (&type == &types::i16) return read_plain<int16_t>(from, stride, values);
-  if (&type == &types::i8) return read_plain<int8_t>(from, stride, values);
   if (&type == &types::f64) return read_plain<double>(from, stride, values);
+  if (&type == &types::u16) return read_plain<uint16_t>(from, stride, values);
+  if (&type == &types::u32) return read_plain<uint32_t>(from, stride, values);
+  if (&type == &types::u64) return read_plain<uint64_t>(from, stride, values);
+  if (type.is_signed_integer()) return read_plain<int8_t>(from, stride, values);
+  if (type.is_unsigned) return read_plain<uint8_t>(from, stride, values);
 
   int64_t skip = start[0] % type.block;
   if constexpr (std::is_same_v<Value, float>) {
