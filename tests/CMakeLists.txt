@@ -17,3 +17,7 @@ foreach(witness product_of_ones reordered_state)
   add_executable(opdiff_${witness} backend_bugs/${witness}.cpp)
   target_link_libraries(opdiff_${witness} PRIVATE opdiff_ggml ggml::ggml)
 endforeach()
+
+add_executable(opdiff_node_tests onnx/node_tests.cpp)
+target_compile_options(opdiff_node_tests PRIVATE -O1)
+target_link_libraries(opdiff_node_tests PRIVATE opdiff_onnx_judge)

@@ -22,6 +22,7 @@ enum class Arithmetic {
   q8_exact_sums,
   approximation,
   half_steps,
+  int8_activations,
   random_draws,
   ill_conditioned,
   like_cpu,

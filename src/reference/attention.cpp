@@ -44,10 +44,12 @@ class QueryBlock {
       std::copy_n(&weights.value[q * keys_], keys_, row.begin());
     });
     Products mixed(values, probabilities, 0, queries_);
-    const Dims shape{in_.value.shape[0], in_.query.shape[2], in_.query.shape[1], in_.query.shape[3]};
+    const auto [size, queries, heads, batches] = in_.query.shape;
     for (int64_t q = 0; q < queries_; ++q) {
       add_logit_errors(weights, values, q, mixed);
-      sink.put(mixed.line(q, flat_index(shape, {0, start_[2], start_[1] + q, start_[3]})));
+      const int64_t row =
+          in_.heads_are_outer ? start_[2] * queries + start_[1] + q : (start_[1] + q) * heads + start_[2];
+      sink.put(mixed.line(q, (start_[3] * queries * heads + row) * mixed.width));
     }
   }
 
@@ -85,6 +87,7 @@ class QueryBlock {
         queries_, size, scoring, [&](int64_t q, std::span<float> row) { in_.query.read(start_of_query(q, 0), row); },
         traits(scoring).statistical ? types::f16 : types::f32);  // Vulkan finds the codes in float16.
     Products scores(keys, queries, 0, queries_);
+    for (double& slack : scores.slack) slack += in_.score_error;
 
     // A fast tanh, or a logit that is kept in float16, errs relative to the logit itself.
     const bool rounds_logits = in_.logits.soft_cap != 0 || !in_.float32_scores;

@@ -14,18 +14,22 @@ namespace opdiff {
 // cleared is computed exactly, so a checksum never blames an op.
 class Checksum {
  public:
-  // For `count` rows of activations from `first` on.
-  Checksum(const Operand& weights, const Operand& activations, int64_t first, int64_t count, uint64_t seed);
+  static constexpr int64_t weight_rows = 32;  // The most that one checksum should cover.
 
-  // Whether the results for one row of activations, which start at the flat index `at` of `output`, are right.
-  bool clears(int64_t row, const Tensor& output, int64_t at);
+  Checksum(const Operand& weights, uint64_t seed);
+
+  // For each of `count` rows of activations from `first` on, whether its results are right. That of the n-th of them
+  // and weight row m is results[n * row_stride + m * weight_stride].
+  std::vector<bool> clears(const Operand& activations, int64_t first, int64_t count, const double* results,
+                           int64_t row_stride, int64_t weight_stride) const;
 
  private:
-  const Operand& activations_;
-  int64_t first_;
   std::vector<float> factors_;  // 0 for a row of zeros.
-  std::vector<double> expected_;
-  std::vector<double> results_;
+  std::vector<float> combined_;
 };
+
+// Calls `compute(first, count)` for each run of up to `longest` rows that are not cleared.
+void for_each_open_run(const std::vector<bool>& is_cleared, int64_t longest,
+                       const std::function<void(int64_t first, int64_t count)>& compute);
 
 }  // namespace opdiff

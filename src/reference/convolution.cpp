@@ -3,10 +3,12 @@
 #include <algorithm>
 #include <cmath>
 #include <limits>
+#include <mutex>
+#include <optional>
 
 #include "base/parallel.h"
 #include "reference/budget.h"
-#include "reference/product.h"
+#include "reference/checksum.h"
 #include "reference/shapes.h"
 
 namespace opdiff {
@@ -40,6 +42,24 @@ std::vector<double> column(std::span<const double> matrix, int64_t width, int64_
   return result;
 }
 
+// Some filters of one group. Each form of them is made when a part first needs it.
+class FilterTile {
+ public:
+  const Operand& exact(const std::function<Operand()>& read) {
+    std::call_once(has_exact_, [&] { exact_ = read(); });
+    return *exact_;
+  }
+  const Checksum& checksum(const std::function<Operand()>& read, uint64_t seed) {
+    std::call_once(has_checksum_, [&] { checksum_.emplace(read(), seed); });
+    return *checksum_;
+  }
+
+ private:
+  std::once_flag has_exact_, has_checksum_;
+  std::optional<Operand> exact_;
+  std::optional<Checksum> checksum_;
+};
+
 }  // namespace
 
 Work im2col(const Tensor& x, const Window& window, int64_t channels, int64_t result_size) {
@@ -63,33 +83,60 @@ Work im2col(const Tensor& x, const Window& window, int64_t channels, int64_t res
 }
 
 Work convolution(const Tensor& x, const Tensor& filters, const Window& window, int64_t channels, int64_t result_size,
-                 Arithmetic arithmetic) {
+                 Arithmetic arithmetic, int64_t groups) {
   constexpr int64_t positions_per_part = 60;
+  constexpr int64_t filters_per_part = 8 * Checksum::weight_rows;  // They share the gathering of the patches.
   const Planes input(x, window.inputs());
   const Tiling tiling{image_count(input, channels), window.positions(), positions_per_part};
   const int64_t taps = window.taps();
-  const int64_t length = taps * channels;
-  const Planes rows(filters, length);
-  const int64_t filter_count = rows.count();
-  require_fit(result_size == tiling.positions * filter_count * tiling.images);
-  const auto weights = std::make_shared<const Operand>(
-      Operand::weights(*filters.type, filter_count, length, arithmetic,
-                       [&](int64_t row, std::span<float> values) { std::copy_n(rows[row], length, values.begin()); }));
+  require_fit(groups > 0 && channels % groups == 0);
+  const int64_t length = taps * (channels / groups);
+  require_fit(filters.size() > 0 && filters.size() % (length * groups) == 0);
+  const int64_t group_size = filters.size() / length / groups;
+  require_fit(result_size == tiling.positions * group_size * groups * tiling.images);
+  const Tiling blocks{groups, group_size, filters_per_part};
+  const int64_t tiles_per_group = divide_up(group_size, Checksum::weight_rows);
+  const auto filter_tiles = std::make_shared<std::vector<FilterTile>>(groups * tiles_per_group);
 
   auto run = [=](int64_t part, Sink& sink) {
-    const auto [image, first, count] = tiling[part];
+    const auto [image, first, count] = tiling[part % tiling.tiles()];
+    const auto [group, block_start, block_size] = blocks[part / tiling.tiles()];
     const std::vector<int64_t> sources = window.sources(first, count);
     const Operand patches = Operand::activations(count, length, arithmetic, [&](int64_t i, std::span<float> patch) {
-      input.gather(image * channels, std::span(sources).subspan(i * taps, taps), patch);
+      input.gather(image * channels + group * (channels / groups), std::span(sources).subspan(i * taps, taps), patch);
     });
-    const Products products(*weights, patches, 0, count);
-    for (int64_t filter = 0; filter < filter_count; ++filter) {
-      sink.put({(image * filter_count + filter) * tiling.positions + first,
-                column(products.value, filter_count, filter), column(products.slack, filter_count, filter),
-                column(products.noise, filter_count, filter)});
+    const Tensor* output = traits(arithmetic).statistical ? nullptr : sink.output_to_screen();
+    std::vector<double> results(Checksum::weight_rows * count);
+
+    for (int64_t top = block_start; top < block_start + block_size; top += Checksum::weight_rows) {
+      const int64_t width = std::min(Checksum::weight_rows, group_size - top);
+      const int64_t filter = group * group_size + top;
+      const int64_t index = group * tiles_per_group + top / Checksum::weight_rows;
+      const auto read = [&] {
+        return Operand::weights(*filters.type, width, length, arithmetic, [&](int64_t row, std::span<float> values) {
+          read_floats(filters, (filter + row) * length, values);
+        });
+      };
+      const auto start_of = [&](int64_t row) {
+        return (image * groups * group_size + filter + row) * tiling.positions + first;
+      };
+      std::vector<bool> is_right(count);
+      if (output != nullptr && output->size() == result_size) {
+        for (int64_t row = 0; row < width; ++row)
+          output->read_flat(start_of(row), std::span(results).subspan(row * count, count));
+        is_right = (*filter_tiles)[index].checksum(read, index).clears(patches, 0, count, results.data(), 1, count);
+        sink.vouch(width * std::ranges::count(is_right, true));
+      }
+      for_each_open_run(is_right, count, [&](int64_t begin, int64_t run_length) {
+        const Products products((*filter_tiles)[index].exact(read), patches, begin, run_length);
+        for (int64_t row = 0; row < width; ++row) {
+          sink.put({start_of(row) + begin, column(products.value, width, row), column(products.slack, width, row),
+                    column(products.noise, width, row)});
+        }
+      });
     }
   };
-  return {tiling.tiles(), std::move(run), product_gain_allowance};
+  return {blocks.tiles() * tiling.tiles(), std::move(run), product_gain_allowance};
 }
 
 Work depthwise_convolution(const Tensor& x, const Tensor& filters, const Window& window, int64_t result_size) {

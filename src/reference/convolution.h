@@ -10,9 +10,10 @@ namespace opdiff {
 Work im2col(const Tensor& x, const Window& window, int64_t channels, int64_t result_size);
 
 // In flat order, `filters` is [taps, channels, filters] and the result is [positions, filters, images].
-// A transposed window makes it a transposed convolution.
+// A transposed window makes it a transposed convolution. Each of the `groups` has its share of the channels and of the
+// filters, and a filter spans only the channels of its group.
 Work convolution(const Tensor& x, const Tensor& filters, const Window& window, int64_t channels, int64_t result_size,
-                 Arithmetic arithmetic);
+                 Arithmetic arithmetic, int64_t groups = 1);
 
 // Each channel has one filter of its own: `filters` is [taps, channels].
 Work depthwise_convolution(const Tensor& x, const Tensor& filters, const Window& window, int64_t result_size);

@@ -13,7 +13,7 @@ namespace opdiff {
 namespace {
 
 // A part decodes this many rows of weights once, and keeps them in the cache while the activations pass.
-constexpr int64_t weight_rows_per_part = 32;
+constexpr int64_t weight_rows_per_part = Checksum::weight_rows;
 constexpr int64_t activation_rows_per_pass = 120;
 
 // The output rows that one plane of weights serves.
@@ -21,6 +21,32 @@ struct Group {
   int64_t i2, i3;
   int64_t begin, end;  // Places in the list of output rows.
 };
+
+// `count` rows of weights from `start` on. Where rows run across memory, reading them one by one would miss the cache.
+Operand read_tile(const Tensor& weights, const Dims& start, int64_t count, Arithmetic arithmetic) {
+  const int64_t length = weights.shape[0];
+  if (weights.type->is_quantised() || weights.strides[0] <= weights.strides[1] || count == 1) {
+    return Operand::weights(*weights.type, count, length, arithmetic, [&](int64_t row, std::span<float> values) {
+      weights.read({0, start[1] + row, start[2], start[3]}, values);
+    });
+  }
+  constexpr int64_t depth = 16;
+  const Tensor across = weights.permuted({1, 0, 2, 3});
+  thread_local std::vector<float> rows;
+  rows.resize(std::max<size_t>(rows.size(), count * length));
+  std::array<std::array<float, weight_rows_per_part>, depth> block;
+  for (int64_t first = 0; first < length; first += depth) {
+    const int64_t lines = std::min(depth, length - first);
+    for (int64_t k = 0; k < lines; ++k)
+      across.read({start[1], first + k, start[2], start[3]}, std::span(block[k]).first(count));
+    for (int64_t row = 0; row < count; ++row) {
+      for (int64_t k = 0; k < lines; ++k) rows[row * length + first + k] = block[k][row];
+    }
+  }
+  return Operand::weights(*weights.type, count, length, arithmetic, [&](int64_t row, std::span<float> values) {
+    std::copy_n(&rows[row * length], length, values.begin());
+  });
+}
 
 // `source_of` gives the start of the row of activations behind an output row.
 Work grouped_product(const Tensor& weights, const Tensor& activations, Arithmetic arithmetic, std::vector<Group> groups,
@@ -37,27 +63,24 @@ Work grouped_product(const Tensor& weights, const Tensor& activations, Arithmeti
   auto run = [=, groups = std::move(groups), output_rows = std::move(output_rows)](int64_t part, Sink& sink) {
     const Group& group = groups[part / tiles];
     const int64_t top = part % tiles * weight_rows_per_part;
-    const Operand tile = Operand::weights(
-        *weights.type, std::min(weight_rows_per_part, width - top), length, arithmetic,
-        [&](int64_t row, std::span<float> values) { weights.read({0, top + row, group.i2, group.i3}, values); });
+    const Operand tile =
+        read_tile(weights, {0, top, group.i2, group.i3}, std::min(weight_rows_per_part, width - top), arithmetic);
     const auto destination = [&](int64_t place) { return output_rows[place] * width + top; };
     // Statistical tests need every element's error.
     const Tensor* output = traits(arithmetic).statistical ? nullptr : sink.output_to_screen();
-    std::vector<bool> is_right(group.end - group.begin);
+    const int64_t rows = group.end - group.begin;
+    std::vector<bool> is_right(rows);
     if (output != nullptr && output->size() == width * std::ssize(output_rows)) {
-      Checksum checksum(tile, *rounded, group.begin, group.end - group.begin, part);
-      for (int64_t place = group.begin; place < group.end; ++place) {
-        is_right[place - group.begin] = checksum.clears(place, *output, destination(place));
-      }
+      std::vector<double> results(rows * tile.rows());
+      for (int64_t row = 0; row < rows; ++row)
+        output->read_flat(destination(group.begin + row), std::span(results).subspan(row * tile.rows(), tile.rows()));
+      is_right = Checksum(tile, part).clears(*rounded, group.begin, rows, results.data(), tile.rows(), 1);
       sink.vouch(tile.rows() * std::ranges::count(is_right, true));
     }
-    for (int64_t first = group.begin, end = first; first < group.end; first = std::max(end, first + 1)) {
-      const int64_t limit = std::min(first + activation_rows_per_pass, group.end);
-      for (end = first; end < limit && !is_right[end - group.begin];) ++end;
-      if (end == first) continue;
-      const Products products(tile, *rounded, first, end - first);
-      for (int64_t place = first; place < end; ++place) sink.put(products.line(place - first, destination(place)));
-    }
+    for_each_open_run(is_right, activation_rows_per_pass, [&](int64_t first, int64_t count) {
+      const Products products(tile, *rounded, group.begin + first, count);
+      for (int64_t row = 0; row < count; ++row) sink.put(products.line(row, destination(group.begin + first + row)));
+    });
   };
   return {parts, std::move(run), product_gain_allowance};
 }

@@ -27,7 +27,7 @@ void divide(const Row& row, double divisor) {
   }
 }
 
-void standardise(std::span<double> values, std::span<double> slack, double epsilon) {
+void standardise(std::span<double> values, std::span<double> slack, double epsilon, double most_cancelled = INFINITY) {
   const auto count = static_cast<double>(values.size());
   const double mean_square = sum_of_squares(values) / count;
   double mean = 0;
@@ -37,8 +37,10 @@ void standardise(std::span<double> values, std::span<double> slack, double epsil
 
   // GPU kernels take the variance as mean(x^2) - mean^2, so its error follows mean(x^2).
   const double sum_error = float32_sum_error(std::ssize(values));
-  const double relative = scaling_error + 1.5 * sum_error * mean_square / variance;
   const double mean_error = sum_error * std::sqrt(mean_square / variance);
+  const double in_two_passes = 1.5 * sum_error + mean_error * mean_error / 2;
+  const double relative =
+      scaling_error + std::min(1.5 * sum_error * mean_square / variance, std::max(in_two_passes, most_cancelled));
   const double factor = 1 / std::sqrt(variance);
   for (size_t i = 0; i < values.size(); ++i) {
     values[i] *= factor;
@@ -62,10 +64,10 @@ Work l2_norm(const Tensor& x, double epsilon) {
   });
 }
 
-Work layer_norm(const Tensor& x, double epsilon) {
+Work layer_norm(const Tensor& x, double epsilon, double most_cancelled) {
   return by_rows(x.shape, [=](const Row& row) {
     x.read(row.start(), row.value);
-    standardise(row.value, row.slack, epsilon);
+    standardise(row.value, row.slack, epsilon, most_cancelled);
   });
 }
 

@@ -12,14 +12,14 @@ namespace {
 
 WindowResult maximum(const float* plane, std::span<const int64_t> sources) {
   constexpr float lowest = std::numeric_limits<float>::lowest();
-  float largest = lowest;
+  float largest = -INFINITY;
   for (const int64_t source : sources) {
     if (source == Window::outside) continue;
     if (std::isnan(plane[source])) return {plane[source]};
     largest = std::max(largest, plane[source]);
   }
   // With nothing to find, a backend returns what it started from: the lowest float or -Inf.
-  return largest == lowest ? WindowResult{0, any_value} : WindowResult{largest};
+  return {largest, largest <= lowest ? any_value : 0};
 }
 
 WindowResult mean(const float* plane, std::span<const int64_t> sources, bool counts_padding) {

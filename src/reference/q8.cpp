@@ -19,7 +19,8 @@ constexpr float integer_rounder = 0x1.8p23F;
 
 }  // namespace
 
-std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type& precision) {
+std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type& precision, bool is_ggml) {
+  const bool has_half_scale = is_ggml && block == 32;
   // A value, the inverse scale and their product are each rounded.
   const float code_doubt = std::max(scale_doubt, static_cast<float>(3 * precision.roundoff));
   std::vector<Tie> ties;
@@ -28,8 +29,8 @@ std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type&
     const float scale = static_cast<float>(magnitude(part).largest) / 127;
     if (!std::isnormal(scale)) continue;
     std::array stored{scale, scale * (1 - scale_doubt), scale * (1 + scale_doubt)};
-    if (block == 32) round_to_half(types::f16, stored);
-    const float scale_step = block == 32 ? stored[2] - stored[1] : 0;
+    if (has_half_scale) round_to_half(types::f16, stored);
+    const float scale_step = has_half_scale ? stored[2] - stored[1] : 0;
 
     const float inverse = 1 / scale;
     for (int64_t i = 0; i < block; ++i) {

@@ -16,7 +16,7 @@ struct Tie {
 };
 
 // Rounds each block of `block` values to multiples of its largest / 127. As in ggml, blocks of 32 keep that scale as
-// float16, and larger ones as float32. A backend may work out the codes in `precision`.
-std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type& precision);
+// float16 if `is_ggml`, and others as float32. A backend may work out the codes in `precision`.
+std::vector<Tie> round_to_q8(std::span<float> values, int64_t block, const Type& precision, bool is_ggml = true);
 
 }  // namespace opdiff

@@ -5,22 +5,11 @@
 #include <memory>
 
 #include "reference/budget.h"
+#include "reference/resampling.h"
 #include "reference/shapes.h"
 
 namespace opdiff {
 namespace {
-
-struct Tap {
-  int64_t source;
-  double weight;
-  std::array<double, 2> shifts{};  // How the weight changes at the two ends of the coordinate's error.
-};
-
-// How one output index reads one dimension of the input.
-struct Filter {
-  std::vector<Tap> taps;
-  double weight_error = 0;  // Absolute.
-};
 
 // For each output index, the filters that an honest backend may use. The exact one comes first.
 using Choices = std::vector<std::vector<Filter>>;
@@ -54,48 +43,13 @@ std::vector<Filter> nearest_filters(int64_t index, const Scale& scale, int64_t i
   return filters;
 }
 
-double triangle(double distance) { return std::max(1 - std::abs(distance), 0.0); }
-
-double cubic(double distance) {
-  constexpr double a = -0.75;
-  const double d = std::abs(distance);
-  if (d <= 1) return (d - 1) * ((a + 2) * d * d - d - 1);
-  return d < 2 ? a * (d - 1) * (d - 2) * (d - 2) : 0;
-}
-
-Filter blending_filter(Interpolation interpolation, double centre, double centre_error, double stretch,
-                       int64_t inputs) {
-  const bool is_cubic = interpolation == Interpolation::cubic;
-  const bool is_antialiased = interpolation == Interpolation::antialiased_linear;
-  const double reach = (is_cubic ? 2 : stretch) + centre_error;
-  const std::array centres{centre - centre_error, centre + centre_error, centre};
-  std::array<double, 3> totals{};
-  Filter filter;
-  for (auto i = static_cast<int64_t>(std::floor(centre - reach)) + 1; static_cast<double>(i) < centre + reach; ++i) {
-    // An antialiased filter drops what lies beyond the edge. The others repeat the edge.
-    const int64_t source = std::clamp<int64_t>(i, 0, inputs - 1);
-    if (is_antialiased && source != i) continue;
-    std::array<double, 3> weights;
-    for (size_t n = 0; n < weights.size(); ++n) {
-      const double distance = (static_cast<double>(i) - centres[n]) / stretch;
-      totals[n] += weights[n] = is_cubic ? cubic(distance) : triangle(distance);
-    }
-    filter.taps.push_back({source, weights[2], {weights[0], weights[1]}});
-  }
-  for (Tap& tap : filter.taps) {
-    tap.weight /= totals[2];
-    for (size_t end = 0; end < 2; ++end) tap.shifts[end] = tap.shifts[end] / totals[end] - tap.weight;
-  }
-  // Expanded, a cubic weight is a sum of terms that total up to 36 and are each rounded three times. An antialiased one
-  // meets two of Vulkan's reciprocals and a few roundings, and meets them again through the total.
-  filter.weight_error = float32_roundoff * (is_cubic ? 108 : is_antialiased ? 32 / totals[2] : 2);
-  return filter;
-}
-
 Choices choices_along(int64_t inputs, int64_t outputs, Interpolation interpolation, bool aligns_corners) {
   const Scale scale(inputs, outputs, aligns_corners);
   const double offset = aligns_corners ? 0 : 0.5;
-  const double stretch = interpolation == Interpolation::antialiased_linear ? std::max(scale(1), 1.0) : 1;
+  const bool is_antialiased = interpolation == Interpolation::antialiased_linear;
+  const Blending blending{.is_cubic = interpolation == Interpolation::cubic,
+                          .stretch = is_antialiased ? std::max(scale(1), 1.0) : 1,
+                          .drops_outside = is_antialiased};
   Choices choices(outputs);
   for (int64_t index = 0; index < outputs; ++index) {
     if (interpolation == Interpolation::nearest) {
@@ -103,7 +57,7 @@ Choices choices_along(int64_t inputs, int64_t outputs, Interpolation interpolati
     } else {
       const double coordinate = scale(static_cast<double>(index) + offset);
       const double error = scale.relative_error() * (coordinate + offset);
-      choices[index] = {blending_filter(interpolation, coordinate - offset, error, stretch, inputs)};
+      choices[index] = {blending_filter(blending, coordinate - offset, error, inputs)};
     }
   }
   return choices;

@@ -20,4 +20,9 @@ struct RotaryPair {
 Work rope(const Tensor& x, const Tensor& positions, std::vector<RotaryPair> pairs, double magnitude,
           Arithmetic arithmetic);
 
+// As rope, with each pair's turn given. The tables are [pairs, tokens * batches]. Each product is rounded by
+// `roundoff`.
+Work rope_by_table(const Tensor& x, const Tensor& cosines, const Tensor& sines, std::vector<RotaryPair> pairs,
+                   double roundoff);
+
 }  // namespace opdiff

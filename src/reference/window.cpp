@@ -44,15 +44,29 @@ std::vector<int64_t> Window::sources(int64_t first, int64_t count) const {
   return result;
 }
 
-Planes::Planes(const Tensor& x, int64_t plane_size)
-    : plane_size_(plane_size), elements_(std::make_shared<std::vector<float>>(x.size())) {
-  require_fit(x.size() > 0 && plane_size > 0 && x.size() % plane_size == 0);
-  for (int64_t first = 0; first < x.size(); first += x.shape[0]) {
-    x.read(position(x.shape, first), std::span(*elements_).subspan(first, x.shape[0]));
+void read_floats(const Tensor& x, int64_t first, std::span<float> values) {
+  if (x.is_packed()) return Tensor::packed(*x.type, x.shape, x.data).read({first, 0, 0, 0}, values);
+  while (!values.empty()) {
+    const Dims start = position(x.shape, first);
+    const int64_t count = std::min(x.shape[0] - start[0], std::ssize(values));
+    x.read(start, values.first(count));
+    values = values.subspan(count);
+    first += count;
   }
 }
 
+Planes::Planes(const Tensor& x, int64_t plane_size)
+    : plane_size_(plane_size), elements_(std::make_shared<std::vector<float>>(x.size())) {
+  require_fit(x.size() > 0 && plane_size > 0 && x.size() % plane_size == 0);
+  read_floats(x, 0, *elements_);
+}
+
 void Planes::gather(int64_t first_plane, std::span<const int64_t> sources, std::span<float> patch) const {
+  if (sources.size() == 1 && sources[0] != Window::outside) {
+    const float* input = (*this)[first_plane] + sources[0];
+    for (size_t i = 0; i < patch.size(); ++i) patch[i] = input[i * plane_size_];
+    return;
+  }
   int64_t plane = first_plane;
   for (auto next = patch.begin(); next != patch.end(); ++plane) {
     const float* input = (*this)[plane];

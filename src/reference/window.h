@@ -44,6 +44,9 @@ class Window {
   bool is_transposed_;
 };
 
+// As Tensor::read_flat.
+void read_floats(const Tensor& x, int64_t first, std::span<float> values);
+
 // A tensor's elements in flat order, decoded once because windows overlap.
 class Planes {
  public:
