@@ -20,7 +20,10 @@ constexpr std::string_view magic = "OPDIFFTR";
 constexpr uint64_t version = 1;
 constexpr int64_t alignment = 32;
 
-enum class Kind : uint64_t { start = 1, blob, patch, graph, op, stop, end };
+enum class Kind : uint64_t { start = 1, blob, patch, graph, op, stop, end, detail };
+
+// Of a record's CBOR. The parser recurses, so this also bounds its depth.
+constexpr uint64_t largest_fields = 16 << 10;
 
 struct Header {
   Kind kind;

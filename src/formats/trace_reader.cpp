@@ -8,6 +8,7 @@
 #include "base/error.h"
 #include "formats/fields.h"
 #include "formats/trace_blobs.h"
+#include "formats/trace_calls.h"
 
 namespace opdiff {
 namespace {
@@ -15,9 +16,6 @@ namespace {
 using nlohmann::json;
 using trace::Kind;
 using Bytes = std::span<const std::byte>;
-
-// The parser recurses, so this also bounds its depth.
-constexpr uint64_t largest_fields = 16 << 10;
 
 bool has_header_sum(Bytes bytes) {
   trace::FileHeader header{};
@@ -57,6 +55,7 @@ class TraceReader final : public OpStream {
 
   Event next() override {
     patched_.clear();
+    details_.clear();
     Event event;
     decoding([&] { event = decode_next(); });
     return event;
@@ -73,12 +72,12 @@ class TraceReader final : public OpStream {
       step();
     } catch (const json::exception& error) {
       throw damage(error.what());
-    } catch (const std::out_of_range& error) {
+    } catch (const std::logic_error& error) {
       throw damage(error.what());
     }
   }
 
-  // Checks records up to the next one that is not tensor bytes. Empty if the file ends first.
+  // Checks records up to the next one that is not tensor bytes or a detail. Empty if the file ends first.
   std::optional<std::pair<Kind, json>> next_fields() {
     for (;;) {
       at_ = next_;
@@ -97,8 +96,9 @@ class TraceReader final : public OpStream {
       if (header.payload_sum != trace::checksum(payload) || !is_padded) throw damage("a record has a wrong checksum");
       next_ = at_ + sizeof header + stored;
       if (header.kind == Kind::blob || header.kind == Kind::patch) continue;
-      if (header.size > largest_fields) throw damage("a record's fields are larger than 16 KiB");
-      return std::pair{header.kind, json::from_cbor(payload)};
+      if (header.size > trace::largest_fields) throw damage("a record's fields are larger than 16 KiB");
+      if (header.kind != Kind::detail) return std::pair{header.kind, json::from_cbor(payload)};
+      details_.push_back(json::from_cbor(payload));
     }
   }
 
@@ -134,14 +134,31 @@ class TraceReader final : public OpStream {
     Home unused;
     ran.on_cpu = decode_tensor(fields.value("on_cpu", json()), unused);
     const auto lacks_data = [](const Tensor& tensor) { return tensor && tensor.data == nullptr && tensor.size() > 0; };
-    if (ran.unreadable.empty() && (lacks_data(ran.op.output) || std::ranges::any_of(ran.op.inputs, lacks_data))) {
+    const bool lacks_values = ran.op.call ? trace::lacks_values(*ran.op.call)
+                                          : lacks_data(ran.op.output) || std::ranges::any_of(ran.op.inputs, lacks_data);
+    if (ran.unreadable.empty() && lacks_values) {
       ran.unreadable = "the trace lacks some of its values";
     }
     if (ran.on_cpu && (lacks_data(ran.on_cpu) || ran.on_cpu.shape != ran.op.output.shape)) ran.on_cpu = {};
     return ran;
   }
 
+  // Its values outlive the event.
+  Op decode_call(const json& fields) {
+    const auto load = [&](Value& value, uint64_t offset) {
+      std::vector<std::byte> patched;
+      const Bytes bytes = trace::read_blob(file_.first(at_), offset, patched);
+      if (bytes.size() != value.bytes().size()) throw damage("a tensor's bytes do not match its shape");
+      value = patched.empty() ? Value{value.type, value.shape, bytes.data(), std::make_shared<const Mapping>(mapping_)}
+                              : Value::copy_of(*value.type, value.shape, bytes.data());
+    };
+    Op op = onnx::op_of(trace::decode_call(fields, details_, load), fields.at("backend"));
+    op.step = step_;
+    return op;
+  }
+
   Op decode_op(const json& fields) {
+    if (fields.contains("onnx")) return decode_call(fields);
     Op op{fields.at("op"), fields.value("variant", ""), fields.at("name"), fields.at("backend"),
           step_,           fields.at("params")};
     op.group = fields.value("group", "");
@@ -194,6 +211,7 @@ class TraceReader final : public OpStream {
   uint64_t next_ = 0;
   int step_ = 0;
   std::list<std::vector<std::byte>> patched_;
+  std::vector<json> details_;
   std::optional<Op> running_;
 };
 

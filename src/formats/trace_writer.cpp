@@ -8,6 +8,7 @@
 #include "base/output_file.h"
 #include "formats/fields.h"
 #include "formats/trace_blobs.h"
+#include "formats/trace_calls.h"
 
 namespace opdiff {
 
@@ -27,7 +28,17 @@ struct TraceWriter::Encoder {
 
   json part(const Part& value) { return tensor(value.layout, value.home); }
 
+  json call(const Op& value) {
+    std::vector<json> details;
+    json fields = trace::encode_call(
+        *value.call, [&](std::span<const std::byte> bytes) { return writer.store(bytes, {}); }, details);
+    for (const json& detail : details) append(Kind::detail, detail);
+    fields["backend"] = value.backend;
+    return fields;
+  }
+
   json op(const Op& value) {
+    if (value.call) return call(value);
     json inputs = json::array();
     for (size_t i = 0; i < value.inputs.size(); ++i) {
       if (value.inputs[i]) inputs[i] = tensor(value.inputs[i], value.input_homes[i]);
@@ -52,6 +63,8 @@ struct TraceWriter::Encoder {
 
   void append(Kind kind, const json& fields) {
     const std::vector<uint8_t> bytes = json::to_cbor(fields);
+    if (kind == Kind::detail && bytes.size() > trace::largest_fields)
+      throw Error(writer.name_ + ": cannot hold a name or a text attribute of 16 KiB");
     writer.append(kind, std::as_bytes(std::span(bytes)));
   }
 };

@@ -86,7 +86,7 @@ std::string run_test(const fs::path& folder) {
     } catch (const NoReference& error) {
       throw Error(call.node.op + ": " + error.what());
     }
-    const NodeJudgement judgement = NodeJudge().judge(last);
+    const NodeJudgement judgement = NodeJudge().judge(last, "builtin");
     if (judgement.outcome == Judgement::Outcome::wrong)
       own_verdict = call.node.op + " is judged " + words_for(judgement);
     return last.outputs;
@@ -99,13 +99,13 @@ std::string run_test(const fs::path& folder) {
   if (model.graph.nodes.size() != 1 || last.node.op != model.graph.nodes[0].op) return line;
 
   for (size_t i = 0; i < last.outputs.size(); ++i) last.outputs[i] = expected[last.node.outputs[i]];
-  const std::string verdict = words_for(NodeJudge().judge(last));
+  const std::string verdict = words_for(NodeJudge().judge(last, "builtin"));
   std::string spoilt_verdict;
   for (Value& output : last.outputs) {
     const Value damaged = is_random ? Value() : spoilt(output);
     if (!damaged) continue;
     const Value whole = std::exchange(output, damaged);
-    const std::string words = words_for(NodeJudge().judge(last));
+    const std::string words = words_for(NodeJudge().judge(last, "builtin"));
     if (spoilt_verdict.empty() || spoilt_verdict.starts_with("wrong")) spoilt_verdict = words;
     output = whole;
   }

@@ -8,11 +8,11 @@ namespace opdiff::onnx {
 // One execution of one node.
 struct Call {
   Node node;
-  std::vector<Value> inputs;          // One for each of the node's names. Nothing where it is left out.
-  std::vector<Value> outputs;         // Likewise. Empty until it has run.
-  std::string scope;                  // The bodies and functions around it: "loop_3/body". Empty in the main graph.
-  int top_node = 0;                   // The node of the main graph that it is, or lies in.
-  std::vector<bool> constant_inputs;  // Which inputs are initialisers. May be empty.
+  std::vector<Value> inputs;      // One for each of the node's names. Nothing where it is left out.
+  std::vector<Value> outputs;     // Likewise. Empty until it has run.
+  std::string scope;              // The bodies and functions around it: "loop_3/body". Empty in the main graph.
+  int top_node = 0;               // The node of the main graph that it is, or lies in.
+  std::vector<bool> is_constant;  // Which inputs are initialisers. May be empty.
 };
 
 // A call travels as one Op, whose `call` has all of it. The Op's tensors are views of the first inputs and output.

@@ -82,8 +82,9 @@ Work allowing_non_finite(const Result& result, const Value& output) {
 // The judging of one call. Each arithmetic is planned once, when some output first needs it.
 class Trial {
  public:
-  Trial(Judge& judge, const Call& call) : judge_(judge), call_(call), allowed_(find_rule(call.node).allowed) {
+  Trial(Judge& judge, const Call& call, bool may_use_tf32) : judge_(judge), call_(call), allowed_(find_rule(call.node).allowed) {
     may_be_ill_conditioned_ = std::erase(allowed_, Arithmetic::ill_conditioned) > 0;
+    if (!may_use_tf32 && !call.inputs.empty() && call.inputs[0].type == &types::f32) std::erase(allowed_, Arithmetic::float16_products);
   }
 
   NodeJudgement judge_output(int index) {
@@ -155,9 +156,9 @@ class Trial {
 
 }  // namespace
 
-NodeJudgement NodeJudge::judge(const Call& call) {
+NodeJudgement NodeJudge::judge(const Call& call, std::string_view backend) {
   if (call.outputs.size() < call.node.outputs.size()) return verdict(not_judged, "its outputs are not at hand");
-  Trial trial(judge_, call);
+  Trial trial(judge_, call, backend != "ort:cpu" && backend != "builtin");
   NodeJudgement total = verdict(right);
   try {
     for (int index = 0; index < std::ssize(call.node.outputs); ++index) {

@@ -21,7 +21,8 @@ class NodeJudge {
  public:
   explicit NodeJudge(Depth depth = Depth::screened) : judge_(depth) {}
 
-  NodeJudgement judge(const Call& call);
+  // `backend` ran it. Those that are known to be plain CPUs do not round float32 operands to tf32.
+  NodeJudgement judge(const Call& call, std::string_view backend = "");
 
  private:
   Judge judge_;

@@ -92,7 +92,7 @@ Results plan_pow(const Args& a) {
   if (!is_integer(a[0])) return on_reals(a, power);
   const Type& type = *a[0].type;
   if (!is_integer(a[1])) {
-    // The standard does not say how this rounds. It is cut off, and a power that is whole may fall just short.
+    // The fraction is cut off, and a power that is whole may fall just short.
     Result result = on_reals(a, power)[0];
     result.work = then(result.work, [](const Stretch& s) {
       for (size_t i = 0; i < s.value.size(); ++i) {
@@ -100,7 +100,6 @@ Results plan_pow(const Args& a) {
         s.value[i] = std::trunc(s.value[i]);
       }
     });
-    result.doubt = "the standard does not say how a real power of an integer is rounded";
     return {result};
   }
   const Wide limit = Wide{1} << (type.bits() - type.is_signed_integer());

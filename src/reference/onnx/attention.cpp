@@ -55,7 +55,8 @@ Results plan_standard(const Args& a) {
   Results results{output, heads.key.value, heads.value.value};
   if (a.wants(3)) {
     results.push_back(function_body_rule().plan(a).at(3));
-    if (a.integer("qk_matmul_output_mode", 0) < 3 && (heads.soft_cap != 0 || heads.mask.terms()))
+    const int64_t stage = a.integer("qk_matmul_output_mode", 0);
+    if (heads.soft_cap != 0 || (heads.mask.terms() && (stage == 1 || stage == 2)))
       results.back().doubt = "releases of the standard differ on what its scores hold";
   }
   return results;

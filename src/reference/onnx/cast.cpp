@@ -41,14 +41,16 @@ Value to_minifloats(const Args& a, const Type& type) {
 Result cast(const Args& a, const Type& type) {
   const Value& x = a[0];
   if (&type == x.type) return x;
+  const auto holds = [&](bool (*test)(double)) { return std::ranges::any_of(x.values(), test); };
   Result result;
   if (type.kind == Type::Kind::integer) {
     result = to_integers(a, type);
-    if (type.bits() < 8 && !is_integer(x)) result.doubt = "backends differ on how a real becomes a 4-bit integer";
+    if (type.bits() < 8 && holds([](double value) { return value != std::trunc(value); }))
+      result.doubt = "backends differ on how a fraction becomes a 4-bit integer";
   } else if (is_minifloat(type)) {
     result = to_minifloats(a, type);
-    if (std::ranges::any_of(x.values(), [](double value) { return !std::isfinite(value); }))
-      result.doubt = "opsets differ on what an infinity becomes in an 8-bit real";
+    if (a.opset() < 24 && holds([](double value) { return std::isinf(value); }))
+      result.doubt = "before opset 24, backends differ on what an infinity becomes in an 8-bit real";
   } else {
     // Backends reach a 16-bit type through float32, and our own 64-bit integers pass through float64.
     const double first_rounding = x.type->block_bytes < 4 || x.type == &types::f32 ? 0

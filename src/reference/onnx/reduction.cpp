@@ -222,7 +222,7 @@ Results plan_global_pool(const Args& a) {
 
 Estimate root_of(Estimate x) {
   const double value = std::sqrt(x.value);
-  return {value, std::min(x.slack / value, std::sqrt(x.slack)) + 4.5 * float32_ulp * value};
+  return {value, std::fmin(x.slack / value, std::sqrt(x.slack)) + 4.5 * float32_ulp * value};
 }
 
 Reduced reduced(const Value& x, const Shape& axes, bool keeps_dimensions) {
