@@ -124,12 +124,17 @@ json encode_call(const onnx::Call& call, const StoreBytes& store, std::vector<js
   for (size_t i = 0; i < node.outputs.size(); ++i)
     writer.add("output", node.outputs[i], i < call.outputs.size() ? call.outputs[i] : Value());
   for (const auto& [name, attribute] : node.attributes) writer.add(name, attribute);
-  return {
+  json fields{
       {"op", node.op},
       {"name", node.name},
       {"group", call.scope},
       {"onnx",
        {{"domain", node.domain}, {"opset", node.opset}, {"top_node", call.top_node}, {"ran", !call.outputs.empty()}}}};
+  const auto is_graph = [](const auto& named) {
+    return std::holds_alternative<std::shared_ptr<const onnx::Graph>>(named.second);
+  };
+  if (std::ranges::any_of(node.attributes, is_graph)) fields["unreadable"] = "the trace lacks its subgraphs";
+  return fields;
 }
 
 onnx::Call decode_call(const json& fields, const std::vector<json>& details, const LoadBytes& load) {

@@ -3,10 +3,31 @@
 #include <algorithm>
 #include <map>
 
+#include "formats/onnx/standard.h"
 #include "reference/ggml/rules.h"
+#include "reference/onnx/rules.h"
 #include "report/lines.h"
 
 namespace opdiff {
+namespace {
+
+using OpsByArithmetic = std::map<std::vector<Arithmetic>, std::vector<std::string>>;
+
+void add_ops(Lines& out, std::string_view framework, OpsByArithmetic groups) {
+  out.add("");
+  out.add("## {} ops", framework);
+  out.add("");
+  out.add("| Allowed arithmetic, tightest first | Ops |");
+  out.add("|---|---|");
+  for (auto& [allowed, ops] : groups) {
+    std::vector<std::string> names;
+    for (const Arithmetic arithmetic : allowed) names.emplace_back(traits(arithmetic).name);
+    std::ranges::sort(ops);
+    out.add("| {} | `{}` |", joined(names, "; "), joined(ops, "`, `"));
+  }
+}
+
+}  // namespace
 
 std::string ops_table() {
   Lines out;
@@ -21,21 +42,18 @@ std::string ops_table() {
   for (const ArithmeticTraits& kind : all_arithmetic()) {
     out.add("| {} | {} | {} |", kind.name, kind.statistical ? "statistical" : "bound", kind.meaning);
   }
+  OpsByArithmetic ggml_ops;
+  for (const Rule& rule : ggml_rules()) ggml_ops[rule.allowed].push_back(rule.full_name());
+  add_ops(out, "ggml", std::move(ggml_ops));
+  OpsByArithmetic onnx_ops;
+  for (const auto& [name, rule] : onnx::rules_by_op()) onnx_ops[rule->allowed].push_back(name);
+  add_ops(out, "ONNX", std::move(onnx_ops));
+  std::vector<std::string> expanded = onnx::ops_with_standard_bodies();
+  std::erase_if(expanded, [own = onnx::rules_by_op()](const std::string& name) {
+    return own.contains(name) || name == "SequenceMap";
+  });
   out.add("");
-  out.add("## ggml ops");
-  out.add("");
-  out.add("| Allowed arithmetic, tightest first | Ops |");
-  out.add("|---|---|");
-  std::map<std::vector<Arithmetic>, std::vector<std::string>> ops_by_allowed;
-  for (const Rule& rule : ggml_rules()) {
-    ops_by_allowed[rule.allowed].push_back(rule.full_name());
-  }
-  for (auto& [allowed, ops] : ops_by_allowed) {
-    std::vector<std::string> names;
-    for (const Arithmetic arithmetic : allowed) names.emplace_back(traits(arithmetic).name);
-    std::ranges::sort(ops);
-    out.add("| {} | `{}` |", joined(names, "; "), joined(ops, "`, `"));
-  }
+  out.add("These are judged by their function bodies in the standard: `{}`.", joined(expanded, "`, `"));
   return out.text();
 }
 

@@ -18,20 +18,22 @@ namespace {
 
 namespace fs = std::filesystem;
 
-// With the tolerances of ONNX's own runner.
-std::string difference(const Value& actual, const Value& expected) {
+// With the tolerances of ONNX's own runner, and `noise` as a share of the largest element.
+std::string difference(const Value& actual, const Value& expected, double noise) {
   if (describe(actual) != describe(expected) && !(actual.is_sequence && actual.items.empty() && expected.items.empty()))
     return describe(actual) + " for " + describe(expected);
   for (size_t i = 0; i < actual.items.size(); ++i) {
-    if (std::string found = difference(actual.items[i], expected.items[i]); !found.empty()) return found;
+    if (std::string found = difference(actual.items[i], expected.items[i], noise); !found.empty()) return found;
   }
   if (!actual.is_tensor() || is_same(actual, expected)) return "";
   const double relative = actual.type == &types::bf16 ? 0x1p-6 : 1e-3;
   const std::vector<double> wanted = expected.values();
+  double absolute = 1e-7;
+  for (const double want : wanted) absolute = std::max(absolute, std::isfinite(want) ? noise * std::abs(want) : 0);
   for (size_t i = 0; const double got : actual.values()) {
     const double want = wanted[i++];
     const bool is_near = actual.type->kind == Type::Kind::real && std::isfinite(want) &&
-                         std::abs(got - want) <= 1e-7 + relative * std::abs(want);
+                         std::abs(got - want) <= absolute + relative * std::abs(want);
     if (!is_near && got != want && !(std::isnan(got) && std::isnan(want)))
       return std::format("[{}] is {} for {}", i - 1, got, want);
   }
@@ -92,10 +94,18 @@ std::string run_test(const fs::path& folder) {
     return last.outputs;
   };
   const std::vector<Value> outputs = run_graph(model, inputs, run, "model");
-  std::string found = own_verdict;
-  for (size_t i = 0; i < outputs.size() && found.empty() && !is_random; ++i)
-    found = difference(outputs[i], expected[model.graph.outputs[i].name]);
-  const std::string line = !found.empty() ? "wrong: " + found : is_random ? "random" : "pass";
+  const auto first_difference = [&](double noise) {
+    std::string found = own_verdict;
+    for (size_t i = 0; i < outputs.size() && found.empty() && !is_random; ++i)
+      found = difference(outputs[i], expected[model.graph.outputs[i].name], noise);
+    return found;
+  };
+  // Expected outputs that were computed in float32 can have rounding errors where the true value is 0.
+  const std::string found = first_difference(float32_roundoff);
+  std::string line = !found.empty()                ? "wrong: " + found
+                     : is_random                   ? "random"
+                     : first_difference(0).empty() ? "pass"
+                                                   : "within one rounding";
   if (model.graph.nodes.size() != 1 || last.node.op != model.graph.nodes[0].op) return line;
 
   for (size_t i = 0; i < last.outputs.size(); ++i) last.outputs[i] = expected[last.node.outputs[i]];

@@ -5,8 +5,6 @@
 
 namespace opdiff::onnx {
 
-constexpr int oldest_opset = 7;
-
 // Tensors are mapped, not copied. External data must lie in the model's folder or below it.
 Model read_model(const std::string& path);
 
@@ -21,8 +19,5 @@ Value read_value(const std::string& path, const Declared& declared = {}, std::st
 
 // As the kind of proto that `read_value` expects.
 std::string serialise(const Value& value, const std::string& name);
-
-// The standard's definition of a node in terms of other ops, with the node's attributes put in. Empty if it has none.
-std::optional<Graph> standard_body(const Node& node, std::span<const Value> inputs);
 
 }  // namespace opdiff::onnx

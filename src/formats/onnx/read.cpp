@@ -1,4 +1,3 @@
-#include <onnx/defs/schema.h>
 #include <onnx/onnx-data.pb.h>
 
 #include <filesystem>
@@ -6,7 +5,6 @@
 #include "base/error.h"
 #include "formats/onnx/files.h"
 #include "formats/onnx/proto.h"
-#include "graph/onnx/walker.h"
 
 namespace opdiff::onnx {
 namespace {
@@ -112,36 +110,6 @@ Value read_value(const std::string& path, const Declared& declared, std::string*
       parse_file(path, [&](ProtoReader& reader, const Mapping& file) { return parse_value(reader, file, declared); });
   if (name != nullptr) *name = own_name;
   return value;
-}
-
-std::optional<Graph> standard_body(const Node& node, std::span<const Value> inputs) {
-  const pb::OpSchema* schema = pb::OpSchemaRegistry::Schema(node.op, node.opset, node.domain);
-  if (schema == nullptr) return std::nullopt;
-  pb::FunctionProto proto;
-  if (schema->HasContextDependentFunction()) {
-    pb::NodeProto caller;
-    fill(caller, node);
-    std::vector<pb::TypeProto> types(inputs.size());
-    for (size_t i = 0; i < inputs.size(); ++i) {
-      if (inputs[i]) fill(types[i], Declared::of("", inputs[i]));
-    }
-    try {
-      if (!schema->BuildContextDependentFunction(pb::FunctionBodyBuildContextImpl(caller, types), proto))
-        return std::nullopt;
-    } catch (const std::exception&) {
-      return std::nullopt;
-    }
-  } else if (const pb::FunctionProto* fixed = schema->GetFunction()) {
-    proto = *fixed;
-  } else {
-    return std::nullopt;
-  }
-  ProtoReader reader;
-  Function function = reader.function(proto, {{"", schema->since_version()}});
-  for (const auto& [name, attribute] : schema->attributes()) {
-    if (attribute.default_value.has_type()) function.defaults[name] = reader.attribute(attribute.default_value, {});
-  }
-  return instantiate(function, node);
 }
 
 }  // namespace opdiff::onnx

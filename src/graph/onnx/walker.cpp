@@ -13,6 +13,8 @@ using Calls = std::generator<Call&>;
 using Values = std::vector<Value>;
 using std::ranges::elements_of;
 
+constexpr int64_t most_loop_steps = 1 << 20;  // A loop that never ends must not hang the check.
+
 // Says what is wrong with a node. The walker adds the file and the node.
 void require(bool holds, const char* complaint) {
   if (!holds) throw std::length_error(complaint);
@@ -172,11 +174,11 @@ struct Walker::State {
     Values state = call.inputs;  // The step, the condition, and the carried values.
     require(state.size() >= 2 && body.outputs.size() + 1 >= state.size(), "it does not match its body");
     const int64_t limit = state[0] ? single(state[0]) : INT64_MAX;
-    require(state[0] || state[1], "it has neither a count nor a condition, so it never ends");
     if (!state[1]) state[1] = Value::of_integers(types::boolean, {}, Shape{1});
     const size_t carried = state.size() - 1;
     std::vector<Values> steps(body.outputs.size() - carried);
     for (int64_t step = 0; step < limit && single(state[1]) != 0; ++step) {
+      require(step < most_loop_steps, "it has not ended after 2^20 steps");
       state[0] = Value::of_integers(types::i64, {}, Shape{step});
       Values results;
       co_yield elements_of(walk(frame.enter(body, call.node, "body", state), results));

@@ -82,9 +82,11 @@ Work allowing_non_finite(const Result& result, const Value& output) {
 // The judging of one call. Each arithmetic is planned once, when some output first needs it.
 class Trial {
  public:
-  Trial(Judge& judge, const Call& call, bool may_use_tf32) : judge_(judge), call_(call), allowed_(find_rule(call.node).allowed) {
+  Trial(Judge& judge, const Call& call, bool may_use_tf32)
+      : judge_(judge), call_(call), allowed_(find_rule(call.node).allowed) {
     may_be_ill_conditioned_ = std::erase(allowed_, Arithmetic::ill_conditioned) > 0;
-    if (!may_use_tf32 && !call.inputs.empty() && call.inputs[0].type == &types::f32) std::erase(allowed_, Arithmetic::float16_products);
+    if (!may_use_tf32 && !call.inputs.empty() && call.inputs[0].type == &types::f32)
+      std::erase(allowed_, Arithmetic::float16_products);
   }
 
   NodeJudgement judge_output(int index) {
@@ -136,6 +138,10 @@ class Trial {
           (judgement.outcome == wrong && !is_pointwise && any_input_holds(call_, is_poison)))
         return verdict(not_judged, "its inputs hold NaN or Inf");
     }
+    // Masks may be hugely negative on purpose.
+    if (judgement.outcome == wrong && !results(allowed_.front())[index].is_pointwise &&
+        any_input_holds(call_, [](double value) { return value > std::sqrt(types::f32.largest); }))
+      return verdict(not_judged, "its inputs are so large that their squares overflow float32");
     if (judgement.outcome == not_judged && judgement.reason.contains("zeros would pass"))
       judgement.reason = "its arithmetic is so coarse for these inputs that zeros would pass";
     if (judgement.outcome == wrong && may_be_ill_conditioned_ &&

@@ -92,10 +92,10 @@ void push(const Result& result, const Expected& expected, std::span<double> valu
 
 std::vector<Value> compute(const Call& call) { return run(call, find_rule(call.node).allowed.front(), nullptr); }
 
-NodeRunner perturbed(uint64_t seed) {
-  return [seed, calls = uint64_t{0}](const Call& call) mutable {
+NodeRunner perturbed(uint64_t seed, bool allows_approximations) {
+  return [=, calls = uint64_t{0}](const Call& call) mutable {
     const std::vector<Arithmetic>& allowed = find_rule(call.node).allowed;
-    const bool approximates = std::ranges::contains(allowed, Arithmetic::approximation);
+    const bool approximates = allows_approximations && std::ranges::contains(allowed, Arithmetic::approximation);
     ++calls;
     return run(call, approximates ? Arithmetic::approximation : allowed.front(),
                [&](const Result& result, const Expected& expected, std::span<double> values) {

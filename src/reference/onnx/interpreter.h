@@ -14,6 +14,6 @@ std::vector<Value> compute(const Call& call);
 // float32 arithmetic, and by a rounding to its type. Ties in a quantisation fall either way. How far the outputs of
 // several such runs of a graph spread shows what rounding alone can do to them.
 // `seed` decides the directions: 0 is all up, 1 is all down, and the others are random.
-NodeRunner perturbed(uint64_t seed);
+NodeRunner perturbed(uint64_t seed, bool allows_approximations = true);
 
 }  // namespace opdiff::onnx

@@ -41,10 +41,12 @@ std::vector<Moments> moments_of(const Args& a, const Tensor& rows, bool is_centr
   return moments;
 }
 
-Result listed_moments(const Type& type, Shape shape, const std::vector<Moments>& moments,
+Result listed_moments(const Args& a, const Type& type, Shape shape, const std::vector<Moments>& moments,
                       const std::function<Estimate(const Moments&)>& pick) {
   std::vector<Estimate> picked(moments.size());
   std::ranges::transform(moments, picked.begin(), pick);
+  // A 16-bit op may pass them through its own type.
+  for (Estimate& each : picked) each.slack += step_roundoff(*a[0].type) * std::abs(each.value);
   return listed(type, std::move(shape), picked);
 }
 
@@ -78,9 +80,9 @@ Results plan_layer_norm(const Args& a) {
   std::fill(shape.begin() + axis, shape.end(), 1);
   const Type& type = a.type("stash_type", types::f32);
   const std::vector<Moments> moments = moments_of(a, rows_of(x, axis), is_centred);
-  if (is_centred) results.push_back(listed_moments(type, shape, moments, &Moments::mean));
+  if (is_centred) results.push_back(listed_moments(a, type, shape, moments, &Moments::mean));
   results.push_back(
-      listed_moments(type, shape, moments, [=](const Moments& row) { return row.inverse_deviation(epsilon); }));
+      listed_moments(a, type, shape, moments, [=](const Moments& row) { return row.inverse_deviation(epsilon); }));
   return results;
 }
 

@@ -1,7 +1,6 @@
 // RNN, GRU and LSTM. Each time step is made of other ops, so its errors can be carried to the end by `by_spread`.
 #include <strings.h>
 
-#include "reference/onnx/interpreter.h"
 #include "reference/onnx/rules.h"
 #include "reference/onnx/spread.h"
 #include "reference/onnx/steps.h"
@@ -51,9 +50,9 @@ struct State {
 // One direction of a layer.
 class Cell {
  public:
-  Cell(const Args& a, NodeRunner run, int64_t direction, std::span<const Activation> activations)
+  Cell(const Args& a, const NodeRunner& run, int64_t direction, std::span<const Activation> activations)
       : a_(a),
-        run_(std::move(run)),
+        run_(run),
         activations_(activations),
         weights_(item_along(a[1], 0, direction)),
         recurrence_(item_along(a[2], 0, direction)),
@@ -119,7 +118,7 @@ class Cell {
   }
 
   const Args& a_;
-  NodeRunner run_;
+  const NodeRunner& run_;
   std::span<const Activation> activations_;
   Value weights_, recurrence_;
   int64_t size_;
@@ -146,7 +145,7 @@ std::pair<Value, State> unroll(Cell& cell, const Value& x, State state, const Sh
   return {stacked(outputs, 0), state};
 }
 
-std::vector<Value> run_layer(const Args& a, std::optional<uint64_t> seed) {
+std::vector<Value> run_layer(const Args& a, const NodeRunner& run) {
   const bool is_batch_first = a.flag("layout");
   const auto time_first = [&](const Value& x) { return is_batch_first ? transposed(x, {1, 0, 2}) : x; };
   const Value x = time_first(a[0]);
@@ -166,8 +165,7 @@ std::vector<Value> run_layer(const Args& a, std::optional<uint64_t> seed) {
       return a.has(input) ? item_along(time_first(a[input]), 0, direction)
                           : filled(*x.type, {x.shape[1], a[2].shape[2]}, 0);
     };
-    Cell cell(a, seed ? perturbed(*seed) : compute, direction,
-              std::span(activations).subspan(direction * defaults.size()));
+    Cell cell(a, run, direction, std::span(activations).subspan(direction * defaults.size()));
     const auto [outputs, last] = unroll(cell, x, {initial(5), initial(6)}, lengths, way == "reverse" || direction == 1);
     parts[0].push_back(outputs);
     parts[1].push_back(last.hidden);
@@ -180,7 +178,7 @@ std::vector<Value> run_layer(const Args& a, std::optional<uint64_t> seed) {
 }
 
 Results plan_layer(const Args& a) {
-  Results results = by_spread(a, [&](std::optional<uint64_t> seed) { return run_layer(a, seed); });
+  Results results = by_spread(a, [&](const NodeRunner& run) { return run_layer(a, run); });
   for (Result& result : results) {
     if (std::ranges::contains(a.optional(4).integers(), 0))
       result.doubt = "backends differ on the state of an empty sequence";
@@ -190,6 +188,6 @@ Results plan_layer(const Args& a) {
 
 }  // namespace
 
-NodeRules recurrent_rules() { return {{"RNN GRU LSTM", {Arithmetic::approximation}, plan_layer}}; }
+NodeRules recurrent_rules() { return {{"RNN GRU LSTM", {Arithmetic::float32, Arithmetic::approximation}, plan_layer}}; }
 
 }  // namespace opdiff::onnx

@@ -1,7 +1,7 @@
 #include "reference/onnx/spread.h"
 
 #include "base/error.h"
-#include "formats/onnx/files.h"
+#include "formats/onnx/standard.h"
 #include "reference/onnx/interpreter.h"
 #include "reference/onnx/rules.h"
 #include "reference/onnx/steps.h"
@@ -26,9 +26,9 @@ Results plan_body(const Args& args) {
   }
   std::erase_if(body->outputs, [](const Declared& output) { return output.name.empty(); });
   const Model model{.graph = std::move(*body)};
-  return by_spread(args, [&](std::optional<uint64_t> seed) {
+  return by_spread(args, [&](const NodeRunner& run) {
     try {
-      std::vector<Value> outputs = run_graph(model, inputs, seed ? perturbed(*seed) : compute, "its function body");
+      std::vector<Value> outputs = run_graph(model, inputs, run, "its function body");
       for (size_t i = 0; i < node.outputs.size() && i <= outputs.size(); ++i) {
         if (!args.wants(i)) outputs.emplace(outputs.begin() + static_cast<int64_t>(i));
       }
@@ -41,8 +41,8 @@ Results plan_body(const Args& args) {
 
 }  // namespace
 
-Results by_spread(const Args& args, const std::function<std::vector<Value>(std::optional<uint64_t>)>& run) {
-  const std::vector<Value> centres = run(std::nullopt);
+Results by_spread(const Args& args, const std::function<std::vector<Value>(const NodeRunner&)>& run) {
+  const std::vector<Value> centres = run(compute);
   Results results(centres.begin(), centres.end());
   if (!args.needs_budget) return results;
 
@@ -52,7 +52,7 @@ Results by_spread(const Args& args, const std::function<std::vector<Value>(std::
     for (const double value : centres[i].values()) spreads[i].push_back({value});
   }
   for (uint64_t seed = 0; seed < runs; ++seed) {
-    const std::vector<Value> moved = run(seed);
+    const std::vector<Value> moved = run(perturbed(seed, args.arithmetic == Arithmetic::approximation));
     for (size_t i = 0; i < centres.size(); ++i) {
       if (spreads[i].empty() || moved[i].shape != centres[i].shape) {
         if (!is_same(moved[i], centres[i])) results[i].doubt = "rounding can change its integers or its shape";
@@ -71,7 +71,7 @@ Results by_spread(const Args& args, const std::function<std::vector<Value>(std::
 }
 
 const NodeRule& function_body_rule() {
-  static const NodeRule rule{"", {Arithmetic::approximation}, plan_body};
+  static const NodeRule rule{"", {Arithmetic::float32, Arithmetic::approximation}, plan_body};
   return rule;
 }
 

@@ -72,10 +72,11 @@ Results plan_grid_sample(const Args& a) {
   const int64_t plane = extent_of(x.shape, 2);
   const std::vector<double> values = x.values();
   const Tensor coordinates = rows_of(grid, grid.rank() - 1);
+  const bool is_copy = sampler.mode == "nearest";
+  const std::vector<double> claimed = a.claimed(0, *x.type, shape).values();
   // Expanded, a cubic weight is a sum of terms that total up to 36.
-  const double weight_error = sampler.mode == "nearest"
-                                  ? 0
-                                  : (sampler.mode.ends_with("cubic") ? 108 : 4) * float32_ulp + step_roundoff(*x.type);
+  const double weight_error =
+      is_copy ? 0 : (sampler.mode.ends_with("cubic") ? 108 : 4) * float32_ulp + step_roundoff(*x.type);
   std::vector<Estimate> results(count_of(shape));
   for (int64_t point = 0; point < coordinates.shape[1]; ++point) {
     const std::vector<double> place = coordinates.row(point);
@@ -94,9 +95,11 @@ Results plan_grid_sample(const Args& a) {
           sum.slack += weight_error * std::abs(values[image * plane + tap.source]);
         }
         Estimate& result = results[image * points + point % points];
-        result = corner < 0
-                     ? sum
-                     : Estimate{result.value, std::max(result.slack, std::abs(sum.value - result.value) + sum.slack)};
+        if (corner < 0 || (is_copy && !claimed.empty() && claimed[image * points + point % points] == sum.value)) {
+          result = sum;
+        } else if (!is_copy) {
+          result.slack = std::max(result.slack, std::abs(sum.value - result.value) + sum.slack);
+        }
       }
     }
   }
