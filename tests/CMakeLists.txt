@@ -9,6 +9,7 @@ function(opdiff_tests folder)
 endfunction()
 
 add_subdirectory(faulty_backend)
+add_subdirectory(faulty_onnxruntime)
 add_subdirectory(programs)
 opdiff_tests(kernels opdiff_judge opdiff_engines opdiff_ggml ggml::ggml)
 opdiff_tests(unit opdiff_report hwy::hwy opdiff_ggml ggml::ggml)

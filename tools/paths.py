@@ -6,6 +6,7 @@ ROOT = Path(__file__).resolve().parent.parent
 BIN = ROOT / "build" / "bin"
 OPDIFF = BIN / "opdiff"
 FAULTY_BACKEND = ROOT / "build" / "lib" / "libopdiff-faulty-backend.so"
+FAULTY_ONNXRUNTIME = ROOT / "build" / "lib" / "libopdiff-faulty-onnxruntime.so"
 MODELS = ROOT / "build" / "models"
 
 

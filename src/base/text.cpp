@@ -19,6 +19,11 @@ std::string printable(std::string_view text) {
   return result;
 }
 
+std::string lower_case(std::string text) {
+  std::ranges::transform(text, text.begin(), [](unsigned char c) { return std::tolower(c); });
+  return text;
+}
+
 std::string counted(int64_t count, std::string_view noun) {
   return std::format("{} {}{}", count, noun, count == 1 ? "" : "s");
 }
@@ -30,7 +35,7 @@ std::string size_text(int64_t bytes) {
 }
 
 std::string shell_word(std::string_view text) {
-  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("_-./").contains(c); };
+  const auto is_plain = [](unsigned char c) { return std::isalnum(c) != 0 || std::string_view("_-./:").contains(c); };
   if (!text.empty() && std::ranges::all_of(text, is_plain)) return std::string(text);
   std::string word = "'";
   for (const char c : text) word += c == '\'' ? "'\\''" : std::string(1, c);

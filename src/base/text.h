@@ -10,6 +10,9 @@ namespace opdiff {
 // Escapes whatever a terminal would act on, and bytes that are not UTF-8. For text from a model or a backend.
 std::string printable(std::string_view text);
 
+// Of ASCII letters only.
+std::string lower_case(std::string text);
+
 // "1 op", "2 ops"
 std::string counted(int64_t count, std::string_view noun);
 

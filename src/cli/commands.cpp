@@ -7,10 +7,13 @@
 #include "base/output_file.h"
 #include "base/text.h"
 #include "cli/prompt.h"
+#include "diagnose/onnx/backend.h"
+#include "diagnose/onnx/check.h"
 #include "diagnose/record.h"
 #include "engines/llama_run.h"
 #include "formats/recording.h"
 #include "report/json.h"
+#include "report/model_listing.h"
 #include "report/ops_table.h"
 #include "report/progress_line.h"
 #include "report/terminal.h"
@@ -42,11 +45,18 @@ void prepare(Options& options) {
   subject.filter.takes_step(0);
   if (options.sweeps) options.request.sweep.time = std::chrono::duration<double>(options.sweep_seconds);
   subject.keeps_standard_output = options.json != "-";
+  const bool is_onnx = onnx::is_onnx(subject);
+  if (const std::string& misplaced = is_onnx ? options.ggml_option : options.onnx_option; !misplaced.empty())
+    throw Error(std::format("{} is {}for ONNX, and {} is {}ONNX", misplaced, is_onnx ? "not " : "", subject.name(),
+                            is_onnx ? "" : "not "));
+  subject.onnx.seed = subject.job.seed;
+  subject.onnx.runtime.threads = std::max(subject.job.threads, 0);
+  options.reproducers.runtime = subject.onnx.runtime;
   if (subject.kind() == Subject::Kind::model) {
     choose_prompt(options.prompt, options.prompt_file, subject.job);
   } else if (!options.model_option.empty()) {
     const bool is_program = subject.kind() == Subject::Kind::program;
-    throw Error(options.model_option + " is for GGUF models; " +
+    throw Error(options.model_option + " is for models; " +
                 (is_program ? "a program takes its own options after --"
                             : "a trace holds its inputs, and `opdiff replay` runs it on a device"));
   }
@@ -98,8 +108,9 @@ int run_record(Options options) {
   prepare(options);
   const std::vector<std::string>& devices = options.request.devices;
   if (devices.size() > 1) throw Error("--device: a trace holds the run of one device");
+  const char* usual_device = onnx::is_onnx(options.request.subject) ? onnx::default_device : "CPU";
   const Recorded recorded = with_progress(options, [&](const ProgressListener& listener) {
-    return record(options.request.subject, devices.empty() ? "CPU" : devices.front(), options.trace, listener);
+    return record(options.request.subject, devices.empty() ? usual_device : devices.front(), options.trace, listener);
   });
   print(printable(std::format("{}: {}, {}{}{}", options.trace, counted(recorded.ops, "op"), size_text(recorded.bytes),
                               recorded.remark.empty() ? "" : "; ", recorded.remark)) +
@@ -108,12 +119,17 @@ int run_record(Options options) {
 }
 
 int run_show(const Subject& subject) {
+  if (subject.kind() == Subject::Kind::model && onnx::is_onnx(subject)) {
+    print(model_listing(subject.path, subject.filter));
+    return 0;
+  }
   return show_trace(*filtered(open_recording(subject.path), subject.filter), print) ? 0 : 3;
 }
 
 int run_devices(const Options& options) {
   if (writes_json_file(options)) check_output_path(*options.json, {});
-  const Devices found = list_devices();
+  Devices found = list_devices();
+  found.list.append_range(onnx::list_devices(options.request.subject.onnx.runtime));
   emit(options, to_terminal_text(found), to_json_text(found));
   return 0;
 }

@@ -21,6 +21,8 @@ struct Options {
   double sweep_seconds = 60;
   bool verbose = false;
   std::string model_option;  // The first one given that only a model takes.
+  std::string ggml_option;   // The first one that ONNX has no use for.
+  std::string onnx_option;   // The first one that only ONNX has a use for.
 };
 
 int run_check(Options options);

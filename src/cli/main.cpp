@@ -1,6 +1,7 @@
 // Declares the command line, and turns errors into one message and status 2.
 #include <CLI/CLI.hpp>
 
+#include "base/error.h"
 #include "base/text.h"
 #include "cli/commands.h"
 
@@ -40,7 +41,8 @@ void declare_input(CLI::App& check, Options& options) {
   check.add_option("--tokens", job.random_tokens, "Use this many seeded token ids as the prompt")
       ->check(CLI::Range(1, most_tokens))
       ->excludes(prompt, file);
-  check.add_option("-s,--seed", job.seed, "The seed of --tokens")->capture_default_str();
+  check.add_option("-s,--seed", job.seed, "The seed of --tokens, and of an ONNX model's random inputs")
+      ->capture_default_str();
   check.add_option("-n,--predict,--n-predict", job.decode_steps, "Decode steps after the prompt")
       ->check(CLI::Range(0, most_tokens))
       ->capture_default_str();
@@ -68,6 +70,44 @@ void declare_llama_options(CLI::App& check, LlamaJob& job) {
   const std::map<std::string, std::string> all_layers{{"all", "-1"}, {"auto", "-1"}};
   check.add_option("--n-gpu-layers,--gpu-layers", job.gpu_layers, "(-ngl) Layers on the device (default: all)")
       ->transform(CLI::Transformer(all_layers, CLI::ignore_case).description(""));
+}
+
+void declare_onnx_input(CLI::App& command, onnx::Job& job) {
+  command.option_defaults()->group("ONNX input");
+  command.add_option("--inputs", job.samples, "An .npz, a test_data_set_N folder, or a folder of samples")
+      ->check([](const std::string& path) { return path.empty() ? "the name is empty" : ""; });
+  command.add_option("--input", job.inputs, "NAME=FILE: one input, from .npy, .npz, .pb or text")
+      ->allow_extra_args(false);
+  command.add_option("--shape", job.shapes, "INPUT=1x3x224x224 or DIMENSION=128")->allow_extra_args(false);
+}
+
+void declare_ort_library(CLI::App& command, ort::Settings& settings) {
+  command.add_option("--ort-library", settings.library, "The libonnxruntime.so to use (default: the pinned one)")
+      ->check(CLI::ExistingFile.description(""))
+      ->transform([](const std::string& path) { return std::filesystem::absolute(path).string(); });
+}
+
+void declare_ort_options(CLI::App& command, ort::Settings& settings) {
+  command.option_defaults()->group("ONNX Runtime options");
+  declare_ort_library(command, settings);
+  const auto set_level = [&settings](const std::string& name) {
+    using enum ort::Level;
+    for (const ort::Level level : {none, basic, extended, all}) {
+      if (name == name_of(level)) settings.level = level;
+    }
+  };
+  command.add_option_function<std::string>("--opt-level", set_level, "Graph optimisation (default: all)")
+      ->transform(CLI::IsMember({"none", "basic", "extended", "all"}, CLI::ignore_case));
+  const auto set_options = [&settings](const std::vector<std::string>& pairs) {
+    for (const std::string& pair : pairs) {
+      const size_t equals = pair.find('=');
+      if (equals == std::string::npos) throw Error("--provider-option " + pair + ": write KEY=VALUE");
+      settings.provider_options[pair.substr(0, equals)] = pair.substr(equals + 1);
+    }
+  };
+  command
+      .add_option_function<std::vector<std::string>>("--provider-option", set_options, "KEY=VALUE, such as device_id=1")
+      ->allow_extra_args(false);
 }
 
 void declare_filter(CLI::App& command, Filter& filter) {
@@ -119,14 +159,24 @@ void declare_verdict(CLI::App& command, Options& options) {
 void declare_model_options(CLI::App& command, Options& options) {
   declare_input(command, options);
   declare_llama_options(command, options.request.subject.job);
-  command.parse_complete_callback([&] {
-    for (const CLI::Option* option : command.parse_order()) {
-      const std::string name = option->get_name();
-      const bool is_for_models = option->get_group() == "Input" || option->get_group() == "llama.cpp options" ||
-                                 name == "--device" || name == "--against";
-      if (is_for_models && options.model_option.empty()) options.model_option = name;
-    }
-  });
+  declare_onnx_input(command, options.request.subject.onnx);
+  declare_ort_options(command, options.request.subject.onnx.runtime);
+}
+
+// Notes the first options given that suit only some subjects.
+void sort_options(const CLI::App& command, Options& options) {
+  const bool is_replay = command.get_name() == "replay";
+  for (const CLI::Option* option : command.parse_order()) {
+    const std::string name = option->get_name();
+    const std::string& group = option->get_group();
+    const auto note = [&](std::string& first, bool applies) { first = first.empty() && applies ? name : first; };
+    const bool is_llamas = group == "Input" || group == "llama.cpp options";
+    const bool is_onnx = group.starts_with("ONNX");
+    note(options.model_option, !is_replay && (is_llamas || is_onnx || name == "--device" || name == "--against"));
+    note(options.onnx_option, is_onnx);
+    note(options.ggml_option, (is_llamas && name != "--seed" && name != "--threads") || name == "--sweep" ||
+                                  name == "--anonymise" || name == "--cpp");
+  }
 }
 
 int run(std::span<char*> arguments) {
@@ -135,8 +185,8 @@ int run(std::span<char*> arguments) {
   app.require_subcommand(0, 1);
   Options options;
   Subject& subject = options.request.subject;
-  constexpr const char* any_subject = "A GGUF model or a trace. For a program, end with -- PROGRAM ARGS";
-  constexpr const char* any_devices = "Devices, as `opdiff devices` names them (default: all)";
+  constexpr const char* any_subject = "A GGUF or ONNX model, or a trace. For a program, end with -- PROGRAM ARGS";
+  constexpr const char* any_devices = "Devices, as `opdiff devices` names them (default: all of ggml's, or ort:cpu)";
 
   CLI::App* check = app.add_subcommand("check", "Run a model or a program, or read a trace, and judge every op");
   declare_run(*check, options, any_subject, any_devices);
@@ -146,22 +196,27 @@ int run(std::span<char*> arguments) {
   declare_model_options(*check, options);
 
   CLI::App* record = app.add_subcommand("record", "Run a model or a program, and save its ops as a trace");
-  declare_run(*record, options, any_subject, "The device for a model (default: CPU)");
+  declare_run(*record, options, any_subject, "The device for a model (default: CPU, or ort:cpu)");
   record->add_option("-o,--output", options.trace, "The trace to write")->required();
   declare_model_options(*record, options);
+  record->add_flag("--outputs-only", subject.onnx.keeps_only_outputs,
+                   "Run the whole graph at once, and keep only its outputs");
 
   CLI::App* replay = app.add_subcommand("replay", "Run a trace's ops again on a device, and judge them");
   declare_run(*replay, options, "A trace", any_devices);
   replay->get_option("subject")->required();
   declare_verdict(*replay, options);
+  declare_ort_options(*replay, subject.onnx.runtime);
+  replay->add_option("-t,--threads", subject.job.threads, "Its threads (default: all)")->check(CLI::Range(-1, 512));
 
-  CLI::App* show = app.add_subcommand("show", "List a trace's steps, groups and ops");
-  show->add_option("trace", subject.path, "A trace")->required();
+  CLI::App* show = app.add_subcommand("show", "List a trace's steps, groups and ops, or an ONNX model's nodes");
+  show->add_option("trace", subject.path, "A trace or an ONNX model")->required();
   show->add_option("name", subject.filter.names, "Only tensors with these names");
   for (CLI::App* command : {check, record, replay, show}) declare_filter(*command, subject.filter);
 
   CLI::App* devices = app.add_subcommand("devices", "List what can run models here");
   add_text(*devices, "--json", options.json, "Write the list as JSON to this file, or to standard output for -");
+  declare_ort_library(*devices, subject.onnx.runtime);
   CLI::App* ops = app.add_subcommand("ops", "List the ops that have reference kernels, and their arithmetic");
 
   const auto dashes = std::ranges::find(arguments, std::string_view("--"));
@@ -172,6 +227,7 @@ int run(std::span<char*> arguments) {
     return app.exit(request);
   }
 
+  for (const CLI::App* command : {check, record, replay}) sort_options(*command, options);
   if (check->parsed()) return run_check(std::move(options));
   if (record->parsed()) return run_record(std::move(options));
   if (replay->parsed()) return run_replay(std::move(options));

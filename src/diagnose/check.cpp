@@ -5,6 +5,8 @@
 #include <algorithm>
 
 #include "base/error.h"
+#include "diagnose/onnx/backend.h"
+#include "diagnose/onnx/check.h"
 #include "diagnose/symptoms.h"
 #include "engines/llama_run.h"
 
@@ -16,7 +18,9 @@ bool is_same_device(const std::string& a, const std::string& b) { return strcase
 // The CPU comes first, as the quickest. An accelerator is covered by the CPU's run.
 std::vector<std::string> chosen_devices(const CheckRequest& request) {
   if (request.devices.size() == 1) return request.devices;  // Its own engine checks the name.
-  const Devices present = list_devices();
+  const bool is_onnx = onnx::is_onnx(request.subject);
+  if (is_onnx && request.devices.empty()) return {onnx::default_device};
+  const Devices present = is_onnx ? Devices{onnx::list_devices(request.subject.onnx.runtime)} : list_devices();
   std::vector<std::string> names;
   for (const std::string& name : request.devices) {
     if (std::string known = present.named(name).name; !std::ranges::contains(names, known))
@@ -88,8 +92,9 @@ std::string why_not_probed(const RunInfo& info) {
 
 void check_model(const CheckRequest& request, const std::string& device, Results& results,
                  const ProgressListener& listener) {
-  listener({.device = device});
   const Subject& subject = request.subject;
+  if (onnx::is_onnx(subject)) return onnx::check_model(request, device, results, listener);
+  listener({.device = device});
   std::unique_ptr<OpStream> run;
   try {
     run = subject.open(device);
@@ -185,6 +190,7 @@ Results check(const CheckRequest& request, const ProgressListener& listener) {
 
 Results replay(const CheckRequest& request, const ProgressListener& listener) {
   return on_each_device(request, [&](const std::string& device, Results& results) {
+    if (onnx::is_onnx(request.subject)) return onnx::replay_trace(request, device, results, listener);
     Rig rig(device, request.subject.timeout);
     replay_on(request, device, rig, results, listener);
   });

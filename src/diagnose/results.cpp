@@ -30,7 +30,8 @@ bool Finding::is_same_bug(const Finding& other) const {
   const auto place = [](const Finding& f) { return std::tie(f.kind, f.backend, f.op, f.variant, f.is_backends_fault); };
   // One bug does not always show its look clearly, so only two clear and different looks keep findings apart.
   const bool looks_differ = other.symptom != symptom && other.symptom != Symptom::other && symptom != Symptom::other;
-  return place(other) == place(*this) && !looks_differ &&
+  const bool cures_differ = cure.has_value() != other.cure.has_value() || (cure && cure->passes != other.cure->passes);
+  return place(other) == place(*this) && !looks_differ && !cures_differ &&
          std::ranges::equal(members, other.members, {}, &NamedOp::op, &NamedOp::op);
 }
 

@@ -15,15 +15,31 @@
 
 namespace opdiff {
 
+namespace onnx {
+struct Piece;
+}
+
 enum class Verdict { pass, fail, inconclusive };
 
-enum class FaultKind { wrong_value, non_finite, crash, hang, fusion, stray_write, uninitialised_read, flaky };
+enum class FaultKind {
+  wrong_value,
+  non_finite,
+  crash,
+  hang,
+  fusion,
+  stray_write,
+  uninitialised_read,
+  flaky,
+  wrong_shape,
+  lost_accuracy
+};
 
 struct WorstElement {
   std::vector<int64_t> index;
   double actual = 0;
   double expected = 0;
   double tolerance = 0;
+  std::string actual_digits, expected_digits;  // Of integers that a double may not hold.
 };
 
 struct Reproducer {
@@ -33,6 +49,8 @@ struct Reproducer {
   bool is_anonymous = false;  // It holds none of the subject's values or names.
   std::string program;        // The path of the same case as C++, if it was asked for.
   std::string remark;         // Why any of these falls short.
+  std::string model;          // The path of the same case as an ONNX model, beside its test data.
+  std::string options;        // What a replay needs beside the device.
 };
 
 // What the wrong values look like, coarsely. Different looks in one kind of op are different bugs.
@@ -45,6 +63,12 @@ struct NamedOp {
 struct Rate {
   int failures = 0;
   int runs = 0;
+};
+
+// What makes a fault of ONNX Runtime's optimiser go away.
+struct Cure {
+  std::vector<std::string> passes;  // To be switched off together. Empty if no passes will do.
+  bool shows_unoptimised = false;
 };
 
 // One bug, described by its first occurrence.
@@ -69,10 +93,12 @@ struct Finding {
   std::optional<Rate> rate;  // Of a flaky one.
   std::string variation;     // What a sweep changed to reach it.
   bool is_right_alone = false;
+  std::optional<Cure> cure;
 
   Fragment evidence;
-  int wrong_op = 0;  // In the evidence: the one that `worst` is about.
-  uint8_t fill = 0;  // What unused memory held.
+  std::shared_ptr<const onnx::Piece> piece;  // The evidence as a model, if it takes a graph to show the fault.
+  int wrong_op = 0;                          // In the evidence: the one that `worst` is about.
+  uint8_t fill = 0;                          // What unused memory held.
   int threads = 0;
   Reproducer reproducer;
 
@@ -125,6 +151,16 @@ struct ProbeCounts {
   int64_t sweep_ran = 0;   // The rest are no valid ops, or the device lacks them.
 };
 
+// The check of an ONNX graph as it really runs.
+struct OptimisedRun {
+  // How the whole model's outputs stand to those of its judged parts, at the worst step.
+  enum class Outputs { identical, within_rounding, random, unsettled };
+
+  std::string level;
+  int64_t groups = 0;
+  Outputs outputs = Outputs::identical;
+};
+
 struct DeviceRun {
   RunInfo info;
   std::string mode;  // For a recording: how its ops were run.
@@ -140,6 +176,8 @@ struct DeviceRun {
   Headroom headroom;
   std::optional<ProbeCounts> probes;
   std::string not_probed;  // Why, for a run on a device.
+  std::optional<OptimisedRun> optimised;
+  std::string not_optimised;  // Why.
 };
 
 struct Results {

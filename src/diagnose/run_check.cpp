@@ -3,8 +3,8 @@
 #include <algorithm>
 #include <utility>
 
+#include "diagnose/onnx/symptoms.h"
 #include "diagnose/symptoms.h"
-
 #include "judge/against_cpu.h"
 #include "reference/ggml/rules.h"
 
@@ -16,7 +16,12 @@ using enum Judgement::Outcome;
 class RunCheck {
  public:
   RunCheck(std::unique_ptr<OpStream> run, const RunOptions& options, Results& results, DeviceRun& summary)
-      : run_(std::move(run)), options_(options), results_(results), summary_(summary), judge_(options.depth) {}
+      : run_(std::move(run)),
+        options_(options),
+        results_(results),
+        summary_(summary),
+        judge_(options.depth),
+        node_judge_(options.depth) {}
 
   void check() {
     for (;;) {
@@ -54,10 +59,10 @@ class RunCheck {
       if (std::exchange(is_resuming_, false) && ran->unreadable == avoided_reason) return;
       // After a fault, the values are no longer the model's.
       if (ran->unreadable.empty() && summary_.right == summary_.judged) summary_.headroom.watch(ran->op);
-      const Judgement judgement = judge(*ran);
+      const onnx::NodeJudgement judgement = judge(*ran);
       const std::string_view verdict = count(*ran, judgement);
       const bool is_sound = judgement.outcome == right && !ran->stray && judgement.arithmetic != Arithmetic::like_cpu;
-      if (options_.sampler != nullptr)
+      if (options_.sampler != nullptr && !ran->op.call)
         options_.sampler->add(ran->op, is_sound ? Sampler::Worth::right : Sampler::Worth::none);
       if (second != nullptr) second->follow(*ran, verdict);
     } else if (const auto* graph = std::get_if<GraphBegins>(&event)) {
@@ -85,21 +90,22 @@ class RunCheck {
     return is_resuming_ = true;
   }
 
-  Judgement judge(const OpRan& ran) {
-    const Op& op = ran.op;
-    if (!ran.unreadable.empty()) return {not_judged, {}, ran.unreadable};
-    const Rule* rule = find_ggml_rule(op);
-    if (rule == nullptr) {
-      return ran.on_cpu ? judge_against_cpu(op, ran.on_cpu) : Judgement{not_judged, {}, "it has no reference kernel"};
-    }
-    Judgement judgement = judge_.judge(op, *rule);
+  Judgement judge_ggml(const OpRan& ran) {
+    if (const Rule* rule = find_ggml_rule(ran.op)) return judge_.judge(ran.op, *rule);
+    return ran.on_cpu ? judge_against_cpu(ran.op, ran.on_cpu) : Judgement{not_judged, {}, "it has no reference kernel"};
+  }
+
+  onnx::NodeJudgement judge(const OpRan& ran) {
+    if (!ran.unreadable.empty()) return {{not_judged, {}, ran.unreadable}};
+    onnx::NodeJudgement judgement =
+        ran.op.call ? node_judge_.judge(*ran.op.call, ran.op.backend) : onnx::NodeJudgement{judge_ggml(ran)};
     if (judgement.outcome == unrepresentable && summary_.right < summary_.judged) {
-      return {not_judged, {}, "it overflows on values that come after an earlier fault"};
+      return {{not_judged, {}, "it overflows on values that come after an earlier fault"}};
     }
     return judgement;
   }
 
-  std::string_view count(const OpRan& ran, const Judgement& judgement) {
+  std::string_view count(const OpRan& ran, const onnx::NodeJudgement& judgement) {
     const Op& op = ran.op;
     const std::string op_name = full_op_name(op);
     last_op_ = op_name + " " + op.name;
@@ -115,7 +121,9 @@ class RunCheck {
     }
     ++summary_.judged;
     if (judgement.outcome != right || ran.stray) {
-      Finding* added = add(ran.stray ? describe_stray(op, *ran.stray) : describe_fault(op, judgement));
+      Finding* added = add(ran.stray ? describe_stray(op, *ran.stray)
+                           : op.call ? onnx::describe_node_fault(op, judgement)
+                                     : describe_fault(op, judgement));
       if (added != nullptr && ran.unreadable.empty()) added->evidence = Fragment::of(op);
       return "wrong";
     }
@@ -163,6 +171,7 @@ class RunCheck {
   Results& results_;
   DeviceRun& summary_;
   Judge judge_;
+  onnx::NodeJudge node_judge_;
   std::string last_op_;
   int step_ = 0;
   std::set<std::string> avoided_;

@@ -1,6 +1,7 @@
 #include "diagnose/second_run.h"
 
 #include <algorithm>
+#include <utility>
 
 #include "judge/metrics.h"
 
@@ -30,7 +31,8 @@ void SecondRun::follow(const GraphBegins& graph) {
   in_both_.clear();
   early_.clear();
   namesakes_.clear();
-  const std::optional<GraphBegins> own = skip_to<GraphBegins>();
+  has_parted_ = false;
+  const std::optional<GraphBegins> own = std::exchange(is_at_graph_, false) ? GraphBegins() : skip_to<GraphBegins>();
   if (!own) return;
   const std::unordered_set<std::string> theirs(graph.identities.begin(), graph.identities.end());
   for (const std::string& identity : own->identities) {
@@ -43,6 +45,7 @@ void SecondRun::follow(const GraphBegins& graph) {
 }
 
 void SecondRun::follow(const OpRan& ran, std::string_view local_verdict) {
+  if (ran.op.call) return follow_node(ran.op, local_verdict);
   if (!in_both_.contains(ran.identity)) {
     ++drift_.unmatched;
     return;
@@ -54,6 +57,20 @@ void SecondRun::follow(const OpRan& ran, std::string_view local_verdict) {
     if (!in_both_.contains(own->identity)) continue;
     Kept& kept = early_[own->identity] = {{output.data, output.data + output.byte_span()}, output};
     kept.tensor.data = kept.bytes.data();
+  }
+}
+
+// Both runs walk one graph in one order, unless a condition in it falls differently.
+void SecondRun::follow_node(const Op& op, std::string_view local_verdict) {
+  const std::optional<OpStream::Event> event = has_parted_ ? std::nullopt : next();
+  const OpRan* own = event ? std::get_if<OpRan>(&*event) : nullptr;
+  if (const auto* end = event ? std::get_if<Finished>(&*event) : nullptr) drift_.stopped = end->incomplete;
+  is_at_graph_ |= event && std::holds_alternative<GraphBegins>(*event);
+  has_parted_ = own == nullptr || own->op.name != op.name;
+  if (has_parted_ || own->op.output.shape != op.output.shape || !own->unreadable.empty()) {
+    ++drift_.unmatched;
+  } else if (op.output.size() > 0) {
+    record(op, own->op.output, local_verdict);
   }
 }
 

@@ -33,11 +33,14 @@ class SecondRun {
   std::optional<OpStream::Event> next();
   template <typename Wanted>
   std::optional<Wanted> skip_to();
+  void follow_node(const Op& op, std::string_view local_verdict);
   void record(const Op& op, const Tensor& baseline, std::string_view local_verdict);
 
   std::unique_ptr<OpStream> run_;
   Drift drift_;
   int step_ = 0;
+  bool is_at_graph_ = false;  // This run has already begun its next graph.
+  bool has_parted_ = false;   // The runs have taken different paths through this ONNX graph.
   std::unordered_set<std::string> in_both_;
   std::unordered_map<std::string, Kept> early_;
   std::unordered_map<std::string, int> namesakes_;

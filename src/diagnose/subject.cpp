@@ -1,6 +1,7 @@
 #include "diagnose/subject.h"
 
 #include "base/text.h"
+#include "diagnose/onnx/check.h"
 #include "engines/llama_run.h"
 #include "engines/program/program_run.h"
 #include "formats/gguf_file.h"
@@ -16,7 +17,8 @@ Subject::Kind Subject::kind() const {
 
 std::vector<std::string> Subject::files() const {
   if (kind() == Kind::program) return program;  // Any argument may name a file that it reads.
-  return kind() == Kind::recording ? recording_files(path) : model_files(path);
+  if (kind() == Kind::recording) return recording_files(path);
+  return onnx::is_onnx(*this) ? onnx::files_of(*this) : model_files(path);
 }
 
 std::string Subject::name() const { return program.empty() ? path : joined(program, " "); }
@@ -26,6 +28,7 @@ std::unique_ptr<OpStream> Subject::open(const std::string& device, const std::se
   if (kind() == Kind::program) {
     return filtered(run_program({program, filter, known_ops(), timeout, keeps_standard_output}), filter);
   }
+  if (onnx::is_onnx(*this)) return filtered(onnx::open_model(*this, device), filter);
   LlamaJob on_device = job;
   on_device.model = path;
   on_device.device = device;

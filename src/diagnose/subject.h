@@ -4,6 +4,7 @@
 #include <memory>
 #include <set>
 
+#include "diagnose/onnx/job.h"
 #include "engines/job.h"
 
 namespace opdiff {
@@ -18,6 +19,7 @@ struct Subject {
   Filter filter;
   std::chrono::milliseconds timeout{};
   bool keeps_standard_output = true;  // Otherwise a program's goes to standard error.
+  onnx::Job onnx;                     // For an ONNX model, or a trace of one.
 
   // These throw Error if the file cannot be read.
   Kind kind() const;

@@ -32,6 +32,12 @@ NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(TrialDone, inputs, outputs, stray)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Order, indices)
 NLOHMANN_DEFINE_TYPE_NON_INTRUSIVE(Logits, values)
 
+// Text in CBOR must be UTF-8.
+void to_json(nlohmann::json& json, const Parcel& parcel) {
+  json = nlohmann::json::binary({parcel.bytes.begin(), parcel.bytes.end()});
+}
+void from_json(const nlohmann::json& json, Parcel& parcel) { parcel.bytes.assign_range(json.get_binary()); }
+
 namespace {
 
 template <size_t Index = 0>

@@ -101,9 +101,14 @@ struct Order {
   std::vector<int> indices;
 };
 
+// A message of an engine that has a protocol of its own.
+struct Parcel {
+  std::string bytes;
+};
+
 using Record =
     std::variant<LlamaJob, ReplayJob, ProgramJob, ListDevices, Reply, WindowFull, Devices, Alive, Refusal, Loaded,
-                 GraphBegins, OpBegins, OpEnds, Logits, Finished, Mount, Mounted, Trial, TrialDone, Order>;
+                 GraphBegins, OpBegins, OpEnds, Logits, Finished, Mount, Mounted, Trial, TrialDone, Order, Parcel>;
 
 // Whether the engine sends nothing more until its next request.
 bool ends_request(const Record& record);

@@ -21,6 +21,11 @@ std::string headline(const Finding& f) {
       return f.symptom == Symptom::misordered
                  ? std::format("{} runs {} in the wrong order", f.backend, joined(names, " and "))
                  : std::format("{} computes {} wrongly together, and rightly one by one", f.backend, op);
+    case FaultKind::wrong_shape:
+      return std::format("{} gives {} a wrong shape or type{}", f.backend, op,
+                         f.members.empty() ? "" : " together, though not one by one");
+    case FaultKind::lost_accuracy:
+      return std::format("{} loses accuracy in {}", f.backend, op);
     case FaultKind::stray_write:
       return std::format("{} writes outside the result of {}", f.backend, op);
     case FaultKind::uninitialised_read:
@@ -74,22 +79,35 @@ void add_diagnosis(Lines& out, const Finding& f) {
         worst.index, worst.actual, worst.expected);
     return;
   }
+  if (!worst.actual_digits.empty())
+    return out.add("      worst: {} is {}, should be {}", worst.index, worst.actual_digits, worst.expected_digits);
   out.add("      worst: {} is {:.{}g}, should be {:.{}g} +- {:.2g}", worst.index, worst.actual, digits, worst.expected,
           digits, worst.tolerance);
   if (f.arithmetic == Arithmetic::like_cpu) {
     out.add("      it has no reference kernel, so this is by comparison with the CPU backend");
-  } else {
+  } else if (f.arithmetic) {
     out.add("      nearest allowed arithmetic: {}", traits(*f.arithmetic).name);
+  }
+}
+
+void add_cure(Lines& out, const Cure& cure) {
+  if (cure.passes.empty()) {
+    out.add("      no optimiser pass is to blame: {}",
+            cure.shows_unoptimised ? "it shows with optimisation off too" : "only switching optimisation off cures it");
+  } else {
+    out.add("      cured by the session option optimization.disable_specified_optimizers={}", joined(cure.passes, ";"));
   }
 }
 
 void add_reproducer(Lines& out, const Finding& f) {
   const Reproducer& r = f.reproducer;
   if (!r.path.empty()) {
-    out.add("      reproduce: opdiff replay {} --device {}   ({}{}{})", shell_word(r.path), shell_word(f.backend),
-            size_text(r.bytes), r.is_confirmed ? "" : ", not confirmed", r.is_anonymous ? ", generated values" : "");
+    out.add("      reproduce: opdiff replay {} --device {}{}   ({}{}{})", shell_word(r.path), shell_word(f.backend),
+            r.options, size_text(r.bytes), r.is_confirmed ? "" : ", not confirmed",
+            r.is_anonymous ? ", generated values" : "");
   }
   if (!r.program.empty()) out.add("      the same case for ggml alone: {}", r.program);
+  if (!r.model.empty()) out.add("      the same case as a model with test data: {}", r.model);
   if (!r.remark.empty()) out.add("      {}: {}", r.path.empty() ? "no reproducer" : "note", r.remark);
 }
 
@@ -97,6 +115,7 @@ void add_reproducer(Lines& out, const Finding& f) {
 
 void add_finding(Lines& out, const Finding& finding) {
   add_diagnosis(out, finding);
+  if (finding.cure) add_cure(out, *finding.cure);
   add_reproducer(out, finding);
 }
 

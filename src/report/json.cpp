@@ -55,6 +55,9 @@ Json finding_json(const Finding& finding) {
                                 {"anonymous", reproducer.is_anonymous},
                                 {"program", reproducer.program},
                                 {"remark", reproducer.remark}};
+  if (!reproducer.model.empty()) json["reproducer_details"]["model"] = reproducer.model;
+  if (finding.cure) json["passes"] = finding.cure->passes;
+  if (finding.cure) json["shows_unoptimised"] = finding.cure->shows_unoptimised;
   if (finding.rate) json["rate"] = {{"failures", finding.rate->failures}, {"runs", finding.rate->runs}};
   if (!finding.variation.empty()) json["sweep"] = finding.variation;
   if (finding.arithmetic) json["arithmetic"] = traits(*finding.arithmetic).name;
@@ -64,6 +67,8 @@ Json finding_json(const Finding& finding) {
                      {"actual", number(worst->actual)},
                      {"expected", number(worst->expected)},
                      {"tolerance", number(worst->tolerance)}};
+    if (!worst->actual_digits.empty())
+      json["worst"].update({{"actual_digits", worst->actual_digits}, {"expected_digits", worst->expected_digits}});
   }
   return json;
 }
@@ -122,6 +127,10 @@ Json run_json(const DeviceRun& run) {
           {"cases", probes->sweep_cases}, {"done", probes->sweep_done}, {"ran", probes->sweep_ran}};
   }
   if (!run.not_probed.empty()) json["not_probed"] = run.not_probed;
+  if (const std::optional<OptimisedRun>& optimised = run.optimised)
+    json["optimised"] = {
+        {"level", optimised->level}, {"groups", optimised->groups}, {"outputs", name_of(optimised->outputs)}};
+  if (!run.not_optimised.empty()) json["not_optimised"] = run.not_optimised;
   if (run.drift) json["drift"] = drift_json(*run.drift);
   return json;
 }

@@ -1,5 +1,7 @@
 #include "report/terminal.h"
 
+#include <utility>
+
 #include "report/drift_lines.h"
 #include "report/finding_lines.h"
 #include "report/headroom_lines.h"
@@ -24,7 +26,8 @@ std::string run_title(const DeviceRun& run) {
 // Ops with the same arithmetic share a line.
 void add_arithmetic(Lines& out, const DeviceRun& run) {
   for (const auto& [backend, count] : run.ops_by_backend) {
-    out.add("  {}: {}", backend, counted(count, "op"));
+    const bool fell_back = run.info.device.kind == "provider" && backend != run.info.device.name;
+    out.add("  {}: {}{}", backend, counted(count, "op"), fell_back ? ", which fell back to the CPU" : "");
     if (!run.arithmetic.contains(backend)) continue;
     std::map<Arithmetic, std::vector<std::string>> ops_by_arithmetic;
     for (const auto& [op, counts] : run.arithmetic.at(backend)) {
@@ -60,6 +63,17 @@ void add_probes(Lines& out, const DeviceRun& run) {
               : std::format("; {} more would need a longer --sweep-time", probes.sweep_cases - probes.sweep_done));
 }
 
+void add_optimised(Lines& out, const DeviceRun& run) {
+  if (!run.not_optimised.empty())
+    out.add("  not run as a graph, so faults of the optimiser are not found: {}", run.not_optimised);
+  if (!run.optimised) return;
+  constexpr auto outputs = std::to_array<std::string_view>(
+      {"gives the same outputs", "gives the same outputs but for rounding",
+       "was not compared, since a body in it draws random numbers", "gives other outputs"});
+  out.add("  at optimisation level {}: {} judged together, and the whole model {}", run.optimised->level,
+          counted(run.optimised->groups, "group"), outputs[std::to_underlying(run.optimised->outputs)]);
+}
+
 }  // namespace
 
 std::string to_terminal_text(const Results& results, bool verbose) {
@@ -69,6 +83,7 @@ std::string to_terminal_text(const Results& results, bool verbose) {
     add_arithmetic(out, run);
     add_gaps(out, run);
     add_probes(out, run);
+    add_optimised(out, run);
     add_headroom(out, run.headroom);
     if (run.drift) add_drift(out, *run.drift, verbose);
     out.add("");

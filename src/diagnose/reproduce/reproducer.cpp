@@ -7,6 +7,7 @@
 #include "base/error.h"
 #include "base/output_file.h"
 #include "diagnose/check.h"
+#include "diagnose/onnx/reproducer.h"
 #include "diagnose/reproduce/anonymise.h"
 #include "diagnose/reproduce/recurrence.h"
 #include "diagnose/reproduce/shrink.h"
@@ -28,7 +29,8 @@ std::string free_stem(const std::string& folder, std::string name) {
   if (name.empty() || name.front() == '-') name.insert(0, "op");
   for (int copy = 1;; ++copy) {
     std::string stem = std::filesystem::path(folder) / (name + (copy > 1 ? "." + std::to_string(copy) : ""));
-    if (!std::filesystem::exists(stem + ".trace") && !std::filesystem::exists(stem + ".cpp")) return stem;
+    const auto is_taken = [&](const char* suffix) { return std::filesystem::exists(stem + suffix); };
+    if (std::ranges::none_of(std::array{"", ".trace", ".cpp"}, is_taken)) return stem;
   }
 }
 
@@ -165,6 +167,10 @@ void write_reproducers(Results& results, const ReproducerOptions& options) {
   for (Finding& finding : results.findings) {
     if (finding.evidence.ops.empty()) continue;
     const RunInfo& info = results.runs[finding.run].info;
+    if (finding.evidence.ops.front().call) {
+      finding.reproducer = onnx::write_reproducer(finding, info, free_stem(options.folder, finding.name), options);
+      continue;
+    }
     if (std::exchange(run_of_rig, finding.run) != finding.run) rig.emplace(info.device.name, options.timeout);
     finding.reproducer = Maker(finding, info, options, *rig).make();
   }

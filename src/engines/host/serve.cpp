@@ -1,11 +1,5 @@
 #include "engines/host/serve.h"
 
-#include <sys/prctl.h>
-#include <sys/resource.h>
-#include <sys/stat.h>
-
-#include <csignal>
-#include <cstdio>
 #include <cstdlib>
 
 #include "base/error.h"
@@ -14,34 +8,17 @@
 
 namespace opdiff {
 
-int serve(int count, char** arguments, const RequestHandler& handle) try {
-  struct stat input{};
-  if (count != 2 || fstat(STDIN_FILENO, &input) != 0 || !S_ISSOCK(input.st_mode)) {
-    throw Error("this program is started by opdiff; run opdiff instead");
-  }
-  prctl(PR_SET_PDEATHSIG, SIGKILL);  // A hung backend must not outlive opdiff.
-  const rlimit no_core_file{0, 0};   // A dump would walk all of the sparse shared memory.
-  setrlimit(RLIMIT_CORE, &no_core_file);
-  ggml_log_set(keep_ggml_error, nullptr);
-  load_backends(arguments[1], arguments);
-  const char* module = std::getenv("GGML_BACKEND_PATH");
-  const std::string module_error = module != nullptr ? take_ggml_error("") : "";
-
-  const Mapping shared_memory = Mapping::shared(STDOUT_FILENO);
-  dup2(STDERR_FILENO, STDOUT_FILENO);
-  Channel channel{Descriptor(STDIN_FILENO)};
-  while (const std::optional<records::Record> request = channel.receive()) {
-    try {
-      if (!module_error.empty()) throw Error(std::string("GGML_BACKEND_PATH: ") + module_error);
-      handle(*request, channel, shared_memory);
-    } catch (const Error& error) {
-      channel.send(records::Refusal{error.what()});
-    }
-  }
-  return EXIT_SUCCESS;
-} catch (const std::exception& error) {
-  std::fprintf(stderr, "%s\n", error.what());
-  std::_Exit(EXIT_FAILURE);  // A backend that has thrown may not survive its own destructors.
+int serve(int count, char** arguments, const RequestHandler& handle) {
+  std::string module_error;
+  const auto prepare = [&] {
+    ggml_log_set(keep_ggml_error, nullptr);
+    load_backends(arguments[1], arguments);
+    if (std::getenv("GGML_BACKEND_PATH") != nullptr) module_error = take_ggml_error("");
+  };
+  return engine_main(count, prepare, [&](const records::Record& request, Channel& channel, const Mapping& memory) {
+    if (!module_error.empty()) throw Error("GGML_BACKEND_PATH: " + module_error);
+    handle(request, channel, memory);
+  });
 }
 
 }  // namespace opdiff

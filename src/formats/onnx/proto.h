@@ -21,6 +21,7 @@ class ProtoReader {
   Graph graph(const pb::GraphProto& proto, const Opsets& opsets);
   Function function(const pb::FunctionProto& proto, Opsets opsets);
   Attribute attribute(const pb::AttributeProto& proto, const Opsets& opsets);
+  std::vector<std::string> external_paths() const;
 
  private:
   Node node(const pb::NodeProto& proto, const Opsets& opsets);

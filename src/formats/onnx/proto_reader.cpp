@@ -80,6 +80,12 @@ Value ProtoReader::tensor(const pb::TensorProto& proto, const Mapping* file, std
   return from_bytes(proto.name(), type, shape, std::as_bytes(std::span(proto.raw_data())), nullptr);
 }
 
+std::vector<std::string> ProtoReader::external_paths() const {
+  std::vector<std::string> paths;
+  for (const auto& [location, file] : external_files_) paths.push_back(std::filesystem::path(folder_) / location);
+  return paths;
+}
+
 Value ProtoReader::external_tensor(const pb::TensorProto& proto, const Type& type, const Shape& shape) {
   namespace fs = std::filesystem;
   std::string location;

@@ -64,6 +64,7 @@ Model parse_model(ProtoReader& reader, const Mapping& file) {
   model.graph = reader.graph(graph, model.opsets);
   for (const Bytes bytes : initialisers) model.graph.initialisers.insert(mapped_tensor(reader, file, bytes));
   for (const auto& function : proto.functions()) model.functions.push_back(reader.function(function, model.opsets));
+  model.data_files = reader.external_paths();
   return model;
 }
 

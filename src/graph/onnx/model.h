@@ -91,6 +91,7 @@ struct Model {
   Opsets opsets;
   Graph graph;
   std::vector<Function> functions;
+  std::vector<std::string> data_files;  // The paths of its external data.
 };
 
 }  // namespace opdiff::onnx
