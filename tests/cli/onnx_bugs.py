@@ -9,7 +9,7 @@ from onnx import TensorProto, numpy_helper
 from tools.paths import ROOT
 
 FIXTURES = ROOT / "tests/fixtures/onnx"
-LAYER_NORM_PASSES = ["LayerNormFusionL1", "LayerNormFusionL2", "SimplifiedLayerNormFusion"]
+LAYER_NORM_PASSES = ["LayerNormFusionL1", "SimplifiedLayerNormFusion"]  # L2 acts only below opset 17.
 LAYER_NORM = ["ReduceMean", "Sub", "Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul", "Add"]
 RMS_NORM = ["Pow", "ReduceMean", "Add", "Sqrt", "Div", "Mul"]
 QDQ_CONV = ["DequantizeLinear"] * 3 + ["Conv", "QuantizeLinear"]
@@ -30,7 +30,7 @@ BUGS = {
     "gather_to_slice_negative": Bug("wrong-shape", ["Range", "Gather"], ["GatherToSliceFusion"]),
     "div_mul_fusion_int": Bug("fusion", ["Div", "Mul"], ["DivMulFusion"]),
     "cast_float_int_bool": Bug("fusion", ["Cast", "Cast"], []),
-    "layernorm_large_mean": Bug("lost-accuracy", ["LayerNormalization"]),
+    "layernorm_large_mean": Bug("wrong-value", ["LayerNormalization"]),
     "avgpool_ceil_include_pad": Bug("wrong-value", ["AveragePool"]),
     "prelu_inf": Bug("non-finite", ["PRelu"]),
     "pow_int64_precision": Bug("wrong-value", ["Pow"]),
@@ -87,7 +87,9 @@ def rolled_by_a_range(b, x):
 
 def integer_reciprocal(b, x):
     counts = b.Cast(b.Mul(x, 10.0), to=TensorProto.INT32)
-    return b.Cast(b.Mul(b.Div(np.int32(1), b.Add(b.Mod(counts, np.int32(2)), np.int32(1))), counts), to=TensorProto.FLOAT)
+    return b.Cast(
+        b.Mul(b.Div(np.int32(1), b.Add(b.Mod(counts, np.int32(2)), np.int32(1))), counts), to=TensorProto.FLOAT
+    )
 
 
 def truncated_condition(b, x):

@@ -11,7 +11,9 @@ from onnx_bugs import BUGS, FIXTURES, VARIATIONS, add_fixture
 from tools.onnx_models import Builder, add_resnet, resnet_weights
 from tools.paths import FAULTY_ONNXRUNTIME, ROOT
 
-OLDER_LIBRARY = "build/environments/onnxruntime-1.20/lib/python3.12/site-packages/onnxruntime/capi/libonnxruntime.so.1.20.1"
+OLDER_LIBRARY = (
+    "build/environments/onnxruntime-1.20/lib/python3.12/site-packages/onnxruntime/capi/libonnxruntime.so.1.20.1"
+)
 
 
 def only_finding(outcome):

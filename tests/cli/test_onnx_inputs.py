@@ -11,7 +11,9 @@ from tools.onnx_models import Builder
 
 VALUES = np.array([[1.5, -2, 3], [4, 0.25, -6]], np.float32)
 WEIGHTS = np.array([1, 10, 100, 1000, 1e4, 1e5], np.float32).reshape(2, 3) / 1e4
-CHECKSUM = f"min {(VALUES * WEIGHTS).min():.4g}, max {(VALUES * WEIGHTS).max():.4g}, mean {(VALUES * WEIGHTS).mean():.4g}"
+CHECKSUM = (
+    f"min {(VALUES * WEIGHTS).min():.4g}, max {(VALUES * WEIGHTS).max():.4g}, mean {(VALUES * WEIGHTS).mean():.4g}"
+)
 
 
 @pytest.fixture

@@ -76,6 +76,22 @@ def test_bodies_and_functions(check, looped, device):
     assert assert_passes(check(looped, "--device", device))["ops_by_backend"] == {device: 15}
 
 
+def test_a_sequence_that_starts_empty(check, tmp_path):
+    b = Builder()
+    items = b.SequenceInsert(b.SequenceEmpty(dtype=TensorProto.INT32), b.declare("x", np.int32, [2, 3]))
+    assert_passes(check(b.save(tmp_path / "model.onnx", b.ConcatFromSequence(items, axis=0))))
+
+
+def test_a_group_is_fused_as_it_is_in_the_model(check, tmp_path):
+    """FastGeluFusion leaves a graph's output alone."""
+    b = Builder()
+    x = b.Relu(b.declare("x", np.float32, [1, 16, 64]))
+    inner = b.Mul(b.Add(x, b.Mul(b.Pow(x, 3.0), 0.044715)), 0.7978845608)
+    y = b.Neg(b.Mul(b.Mul(x, 0.5), b.Add(b.Tanh(inner), 1.0)))
+    optimised = assert_passes(check(b.save(tmp_path / "model.onnx", y)))["optimised"]
+    assert (optimised["groups"], optimised["outputs"]) == (1, "identical")
+
+
 def test_record_check_replay_and_show(opdiff, check, looped, tmp_path):
     trace = tmp_path / "run.trace"
     assert opdiff("record", looped, "-o", trace).status == 0

@@ -9,6 +9,13 @@ namespace {
 
 Device builtin_device() { return {"builtin", "cpu", "opdiff's own ONNX interpreter"}; }
 
+// ONNX Runtime's C API does not tell that of an empty sequence.
+const Type* item_type(const Call& call) {
+  const auto* number = call.node.find<int64_t>("dtype");
+  const Type* type = number != nullptr ? type_of_number(*number) : call.inputs.empty() ? nullptr : call.inputs[0].type;
+  return type != nullptr ? type : &types::f32;
+}
+
 // Without its own names, a node is the same model in every layer, and the engine keeps its session.
 Call anonymous(const Call& call) {
   Call copy{call.node, call.inputs};
@@ -56,6 +63,7 @@ ort::Outcome Backend::run_alone(const Call& call) {
   const std::vector<std::string>& names = call.node.outputs;
   for (size_t i = 0; i < names.size() && outcome.failure == ort::Failure::none; ++i) {
     if (names[i].empty()) outcome.outputs.emplace(outcome.outputs.begin() + static_cast<int64_t>(i));
+    if (Value& output = outcome.outputs[i]; output.is_sequence && output.items.empty()) output.type = item_type(call);
   }
   return outcome;
 }

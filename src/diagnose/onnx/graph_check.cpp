@@ -1,13 +1,12 @@
 #include "diagnose/onnx/graph_check.h"
 
+#include <algorithm>
 #include <format>
 #include <utility>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "diagnose/onnx/blame.h"
 #include "diagnose/onnx/lost_tails.h"
-#include "diagnose/onnx/op_kinds.h"
 #include "diagnose/onnx/symptoms.h"
 #include "diagnose/symptoms.h"
 #include "reference/onnx/interpreter.h"
@@ -16,12 +15,6 @@ namespace opdiff::onnx {
 namespace {
 
 using enum ort::Failure;
-
-std::string ops_of(std::span<const Call> calls) {
-  std::vector<std::string> ops;
-  for (const Call& call : calls) ops.push_back(call.node.op);
-  return joined(ops, " + ");
-}
 
 // Later nodes could not run on a result of the wrong shape.
 void mend_shapes(Call& call) try {
@@ -48,7 +41,8 @@ void GraphCheck::begin(const Piece& piece, int step) {
   together_ = backend_.run_together(whole_);
   if (together_->failure == load) require_loadable();
   if (is_new_model) borders_ = Borders::of(whole_, backend_.engine());
-  grouper_.emplace(borders_);
+  grouper_.emplace(borders_, declare_);
+  walk_start_ = std::chrono::steady_clock::now();
 }
 
 void GraphCheck::require_loadable() {
@@ -70,8 +64,7 @@ void GraphCheck::follow(Call& call) {
       if (!call.node.outputs[i].empty()) draws_[call.node.outputs[i]] = call.outputs[i];
     }
   }
-  const Grouper::Group group = grouper_->add(call, is_right);
-  if (!group.calls.empty() && group.is_sound) check_group(group.calls, call);
+  if (const std::optional<Grouper::Group> group = grouper_->add(call, is_right)) check_group(*group, call);
 }
 
 void GraphCheck::look_for_lost_tail(const Call& call) {
@@ -85,24 +78,10 @@ void GraphCheck::look_for_lost_tail(const Call& call) {
   add(std::move(*finding));
 }
 
-void GraphCheck::check_group(std::span<const Call> calls, Call& last) {
-  // A result that nothing needs, such as Dropout's mask, would keep the optimiser from its node.
-  std::vector<size_t> shown;
-  for (const bool only_borders : {true, false}) {
-    for (size_t i = 0, earlier = shown.size(); i < last.node.outputs.size() && earlier == 0; ++i) {
-      if (only_borders ? grouper_->is_border(last.node.outputs[i]) : !last.node.outputs[i].empty()) shown.push_back(i);
-    }
-  }
-  Piece piece = piece_of(calls, declare_);
-  const auto model = std::make_shared<Model>(*piece.model);
-  model->graph.outputs.clear();
+void GraphCheck::check_group(const Grouper::Group& group, Call& last) {
+  const auto& [piece, results, ops] = group;
   std::vector<Value> alone;
-  for (const size_t i : shown) {
-    model->graph.outputs.push_back({model->graph.nodes.back().outputs[i]});
-    alone.push_back(last.outputs[i]);
-  }
-  piece.model = model;
-
+  for (const size_t i : results) alone.push_back(last.outputs[i]);
   ort::Outcome outcome = backend_.run_together(piece);
   // An error that the whole model does not meet comes from cutting the group out.
   if (outcome.failure != none && together_->failure == none) return;
@@ -112,14 +91,13 @@ void GraphCheck::check_group(std::span<const Call> calls, Call& last) {
     std::optional<PieceFault> fault = judge.judge(outcome);
     ++run().optimised->groups;
     if (!fault) {
-      for (size_t i = 0; i < shown.size(); ++i) last.outputs[shown[i]] = std::move(outcome.outputs[i]);
+      for (size_t i = 0; i < results.size(); ++i) last.outputs[results[i]] = std::move(outcome.outputs[i]);
       return;
     }
-    const std::string ops = ops_of(calls);
     if (!blamed_.contains(ops)) blamed_.emplace(ops, blame(std::move(judge), std::move(*fault), backend_, declare_));
     add(blamed_.at(ops));
   } catch (const NoReference& error) {
-    results_.note_unchecked(std::format("{} could not be judged together: {}", ops_of(calls), error.what()));
+    results_.note_unchecked(std::format("{} could not be judged together: {}", ops, error.what()));
   }
 }
 
@@ -142,6 +120,10 @@ void GraphCheck::end(const std::vector<Value>& outputs) {
     return;
   }
   try {
+    // The time limit is meant for one op, and a large model may need as long to load.
+    if (together_->failure == hang &&
+        4 * (std::chrono::steady_clock::now() - walk_start_) > backend_.engine().timeout())
+      throw NoReference("it needs a longer --timeout");
     PieceJudge judge(whole, outputs);
     std::optional<PieceFault> fault = judge.judge(*together_);
     state = std::max(state, fault ? unsettled : within_rounding);

@@ -28,7 +28,7 @@ class GraphCheck final : public Watcher {
  private:
   DeviceRun& run() { return results_.runs.back(); }
   void require_loadable();
-  void check_group(std::span<const Call> calls, Call& last);
+  void check_group(const Grouper::Group& group, Call& last);
   void look_for_lost_tail(const Call& call);
   void add(Finding finding);
 
@@ -44,6 +44,7 @@ class GraphCheck final : public Watcher {
   // Of the current step.
   Piece whole_;
   int step_ = 0;
+  std::chrono::steady_clock::time_point walk_start_;
   Declare declare_;
   std::optional<ort::Outcome> together_;
   NamedValues draws_;

@@ -1,5 +1,6 @@
 #include "diagnose/onnx/groups.h"
 
+#include <format>
 #include <ranges>
 
 #include "diagnose/onnx/op_kinds.h"
@@ -13,7 +14,7 @@ constexpr int64_t most_computing_nodes = 64;
 struct Step {
   Call call;
   int64_t number = 0;
-  bool is_sound = true;
+  bool is_right = true;
   bool is_foldable = false;
 };
 
@@ -49,6 +50,10 @@ bool computes_reals(const Step& step) {
 
 // Whether loading a model can change how this node runs, even if it stays what it is.
 bool is_prepared(const Node& node) { return is_product(node) || node.op.contains("Pool"); }
+
+bool can_concatenate(const Value& value) {
+  return value.rank() > 0 && value.type->bits() >= (value.type->kind == Type::Kind::integer ? 8 : 16);
+}
 
 // The layout passes rename every value, so the borders come from the level below theirs. This leaves out those that
 // would keep them from carrying a convolution's layout into the next node, or from fusing a sum and an activation.
@@ -90,15 +95,18 @@ Borders Borders::of(const Piece& whole, ort::Engine& engine) {
     });
   }
   for_each_graph(whole.graph(), [&](const Graph& graph) {
-    for (const Declared& output : graph.outputs) borders.makers.emplace(output.name, "");
+    for (const Declared& output : graph.outputs) {
+      borders.makers.emplace(output.name, "");
+      borders.outputs.insert(output.name);
+    }
   });
   borders.makers.erase("");
   return borders;
 }
 
-Grouper::Group Grouper::add(Call& call, bool is_sound) {
-  if (draws_random_numbers(call)) return {};
-  const auto step = std::make_shared<Step>(call, calls_seen_++, is_sound, true);
+std::optional<Grouper::Group> Grouper::add(Call& call, bool is_right) {
+  if (draws_random_numbers(call)) return std::nullopt;
+  const auto step = std::make_shared<Step>(call, calls_seen_++, is_right, true);
   for (size_t i = 0; i < call.inputs.size(); ++i) {
     const Step* maker = maker_of(call.inputs[i]);
     step->is_foldable &= !call.inputs[i] || call.is_constant[i] || (maker != nullptr && maker->is_foldable);
@@ -111,15 +119,43 @@ Grouper::Group Grouper::add(Call& call, bool is_sound) {
                        std::ranges::any_of(call.outputs, &Value::is_sequence);
   if (!is_last) {
     for (Value& output : call.outputs) output.owner = std::shared_ptr<const void>(output.data, Lineage{step});
-    return {};
+    return std::nullopt;
   }
   const bool is_unchanged = border != call.node.outputs.end() && borders_.makers.at(*border) == call.node.op;
-  if (steps.size() == 1 && is_unchanged && !is_prepared(call.node)) return {};
-  Group group;
+  if (steps.size() == 1 && is_unchanged && !is_prepared(call.node)) return std::nullopt;
+  std::vector<Call> calls;
   for (const auto& [number, member] : steps) {
-    group.calls.push_back(member->call);
-    group.is_sound &= member->is_sound;
+    if (!member->is_right) return std::nullopt;
+    calls.push_back(member->call);
   }
+  return group_of(calls);
+}
+
+Grouper::Group Grouper::group_of(std::span<const Call> calls) const {
+  Group group{piece_of(calls, declare_)};
+  for (const Call& call : calls) group.ops += (group.ops.empty() ? "" : " + ") + call.node.op;
+  Model model = *group.piece.model;
+  const std::vector<std::string> names = model.graph.nodes.back().outputs;
+  model.graph.outputs.clear();
+  const Call& last = calls.back();
+  const bool has_border = std::ranges::any_of(last.node.outputs, [&](const auto& name) { return is_border(name); });
+  for (size_t i = 0; i < names.size(); ++i) {
+    // A result that nothing needs, such as Dropout's mask, would keep the optimiser from its node.
+    if (names[i].empty() || (has_border && !is_border(last.node.outputs[i]))) continue;
+    group.results.push_back(i);
+    std::string& output = model.graph.outputs.emplace_back(names[i]).name;
+    if (calls.size() == 1 || borders_.outputs.contains(last.node.outputs[i]) || !can_concatenate(last.outputs[i]))
+      continue;
+    output += " (copied)";
+    model.graph.nodes.push_back({"Concat",
+                                 "",
+                                 std::format("{} {}", reader_name, i),
+                                 model.opsets.at(""),
+                                 {names[i]},
+                                 {output},
+                                 {{"axis", int64_t{0}}}});
+  }
+  group.piece.model = std::make_shared<const Model>(std::move(model));
   return group;
 }
 

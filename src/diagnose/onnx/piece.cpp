@@ -86,6 +86,9 @@ class Flattener {
     std::string name = remember(call.node.inputs[index], value, call.scope);
     if (index < call.is_constant.size() && call.is_constant[index]) {
       model_.graph.initialisers[name] = value;
+    } else if (value.is_sequence && value.items.empty()) {  // ONNX Runtime's C API cannot pass one.
+      model_.graph.nodes.push_back(
+          {"SequenceEmpty", "", "", call.node.opset, {}, {name}, {{"dtype", int64_t{number_of_type(*value.type)}}}});
     } else {
       model_.graph.inputs.push_back(declare_(call.node.inputs[index], value));
       model_.graph.inputs.back().name = name;

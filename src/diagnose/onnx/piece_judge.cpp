@@ -4,6 +4,7 @@
 #include <format>
 #include <ranges>
 
+#include "diagnose/onnx/groups.h"
 #include "diagnose/onnx/op_kinds.h"
 #include "diagnose/onnx/streams.h"
 #include "judge/metrics.h"
@@ -50,6 +51,16 @@ double root_mean_square(std::span<const double> values) {
   double squares = 0;
   for (const double value : values) squares += std::abs(value) < types::f32.largest ? value * value : 0;
   return std::sqrt(squares / std::ssize(values));
+}
+
+bool is_quantised(const Graph& graph, int output) {
+  std::string name = graph.outputs[output].name;
+  for (const Node& node : graph.nodes | std::views::reverse) {
+    if (!std::ranges::contains(node.outputs, name)) continue;
+    if (!node.name.starts_with(reader_name)) return node.op == "QuantizeLinear";
+    name = node.inputs[0];
+  }
+  return false;
 }
 
 Judgement judge_elements(const Value& value, const std::vector<double>& expected, const std::vector<double>& slack) {
@@ -173,11 +184,7 @@ NodeJudgement PieceJudge::compare(size_t tensor, const Value& value) const {
     one_step_off += std::abs(actual[i] - expected[i]) == 1 && slack[i] < 1 ? 1 : 0;
   }
   // Integer kernels round their bias and their scale too, which tips the few codes that lie near a tie.
-  const auto makes_it = [&](const Node& node) {
-    return node.op == "QuantizeLinear" && node.outputs[0] == piece_.graph().outputs[output_of_[tensor]].name;
-  };
-  if (is_integer(alone) && one_step_off <= 1 + alone.size() / 20 &&
-      std::ranges::any_of(piece_.graph().nodes, makes_it)) {
+  if (is_integer(alone) && one_step_off <= 1 + alone.size() / 20 && is_quantised(piece_.graph(), output_of_[tensor])) {
     for (double& limit : slack) limit = std::max(limit, 1.0);
   }
   return {judge_elements(value, expected, slack), output_of_[tensor], value};

@@ -2,6 +2,7 @@
 
 #include <utility>
 
+#include "diagnose/onnx/groups.h"
 #include "diagnose/symptoms.h"
 
 namespace opdiff::onnx {
@@ -40,7 +41,7 @@ Finding describe_piece_fault(const Piece& piece, std::span<const Call> alone, co
                              const std::string& backend) {
   std::vector<Op> ops;
   for (const Call& call : alone) {
-    if (call.node.op != "Constant") ops.push_back(op_of(call, backend));
+    if (call.node.op != "Constant" && !call.node.name.starts_with(reader_name)) ops.push_back(op_of(call, backend));
   }
   const Node& last = piece.graph().nodes.back();
   if (ops.empty())

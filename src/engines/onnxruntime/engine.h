@@ -43,6 +43,7 @@ class Engine {
   const std::string& library() const { return library_; }  // "ONNX Runtime 1.24.2"
   const std::vector<Device>& devices() const { return devices_; }
   const Device& device() const;
+  std::chrono::milliseconds timeout() const { return timeout_; }
 
   // `path`, unless it is empty, is a file that holds this model.
   Outcome run(const onnx::Model& model, const std::string& path, const onnx::NamedValues& inputs, const Tuning& tuning);
