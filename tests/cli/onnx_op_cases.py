@@ -261,8 +261,54 @@ def others() -> Iterator[Case]:
     yield case("Dropout", normal(5000), np.float32(0.3), np.bool_(True), outputs=(True, True))
 
 
+def old_forms() -> Iterator[Case]:
+    """As of opset 9, with attributes where later opsets have inputs."""
+    image = normal(2, 3, 6, 8)
+    yield case("Softmax", image, axis=2)
+    yield case("Clip", image, max=0.5)
+    yield case("Pad", image, pads=[0, 0, -1, 2, 0, 1, 1, -3], value=1.5)
+    yield case("Slice", image, starts=[1, -5], ends=[99, -1], axes=[2, 3])
+    yield case("Split", image, axis=3, split=[3, 5], outputs=(True, True))
+    yield case("Unsqueeze", image, axes=[4, 0])
+    yield case("ReduceSum", image, axes=[0, 2], keepdims=0)
+    yield case("TopK", image, k=3, outputs=(True, True))
+    yield case("Dropout", image)
+    yield case("OneHot", longs(0, 2, 7), longs(4), np.float32([0.5, 2]), axis=0)
+    for mode in ("nearest", "linear"):
+        yield case("Upsample", image, np.float32([1, 1, 3, 1.5]), mode=mode)
+
+
+def edges() -> Iterator[Case]:
+    empty, masked = normal(3, 0, 4), np.where(normal(6, 50) > 0, normal(6, 50), np.float32(-np.inf))
+    for op in ("Sigmoid", "Softmax", "Transpose", "NonZero", "ReduceSum", "Shape"):
+        yield case(op, empty)
+    yield case("MatMul", normal(3, 0), normal(0, 5))
+    yield case("Concat", empty, normal(3, 2, 4), axis=1)
+    yield case("Conv", normal(0, 3, 8), normal(4, 3, 3))
+    for op in ("Softmax", "LogSoftmax", "Exp", "Relu", "Tanh", "Sigmoid", "ReduceMax", "ReduceLogSumExp"):
+        yield case(op, masked)
+    yield case("Softmax", np.maximum(masked, np.finfo(np.float32).min))
+    yield case("Add", masked, normal(50))
+    yield case("MaxPool", masked[None], kernel_shape=[2])
+    yield case("LayerNormalization", np.full((2, 384), 0.7, np.float32), normal(384))
+    yield case("Conv", np.zeros((1, 64, 9), np.float32), normal(40, 64, 3), normal(40))
+    yield case("Gemm", normal(5, 2000, scale=1e-4), normal(2000, 40), normal(40, scale=1e3))
+    yield case("MatMul", np.full((3, 20000), 0.3, np.float32), np.full((20000, 40), 0.7, np.float32))
+    yield case("Range", np.float32(0.1), np.float32(300), np.float32(0.7))
+    yield case("Cast", normal(500, scale=100, dtype=np.float64), to=10)
+    yield case("Cast", normal(500, scale=100), to=2)
+    wide = normal(9, 70, dtype=np.float64)
+    for op in ("Softmax", "Tanh", "ReduceMean"):
+        yield case(op, wide)
+    yield case("MatMul", wide, wide.T)
+    yield case("MaxPool", wide[None], kernel_shape=[3])
+
+
 FAMILIES = {
     f"{family.__name__}-{dtype.__name__}": list(family(dtype))
     for family in (functions, sums, products, attention)
     for dtype in (np.float32, np.float16)
-} | {"quantised": list(quantised()), "others": list(others())}
+} | {"quantised": list(quantised()), "others": list(others()), "old": list(old_forms()), "edges": list(edges())}
+
+# ONNX Runtime 1.24 lacks opset 22's random ops and LpNormalization.
+OPSETS = dict.fromkeys(FAMILIES, 23) | {"others": 21, "old": 9}
