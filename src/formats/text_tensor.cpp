@@ -35,7 +35,7 @@ long double number_of(std::string_view word, const Type& type) {
   const bool is_real = type.kind == Type::Kind::real;
   const std::optional<long double> number =
       is_real ? std::optional<long double>(parse<double>(word)) : parse<long double>(word);
-  if (!number) throw fail("is not a number; start a line of text with #");
+  if (!number) throw fail("is not a number; start a line of text with \"# \"");
   if (is_real) {
     if (std::isfinite(*number) && std::abs(*number) > type.largest * (1 + type.roundoff / 2))
       throw fail(std::format("is too large for {}", type.name));
@@ -48,6 +48,13 @@ long double number_of(std::string_view word, const Type& type) {
   return *number;
 }
 
+// Spreadsheets write #N/A or #### in place of a number, and that must not hide the rest of its line.
+std::string_view without_comment(std::string_view line) {
+  const size_t mark = line.find('#');
+  const bool is_comment = mark != std::string_view::npos && (line.substr(mark).starts_with("# ") || line == "#");
+  return is_comment ? line.substr(0, mark) : line;
+}
+
 // Takes the words of a line, unless they could be read in two ways.
 std::vector<std::string_view> words_of(std::string_view line) {
   std::vector<std::string_view> words;
@@ -58,6 +65,7 @@ std::vector<std::string_view> words_of(std::string_view line) {
     const auto marks = std::ranges::count_if(gap, [](char c) { return c == ',' || c == ';'; });
     if (marks > (words.empty() ? 0 : 1)) throw std::invalid_argument("a field is empty");
     has_bare_comma |= gap == ",";
+    has_other_gap |= line.contains('"');  // As in "1,234.5".
     has_other_gap |= !words.empty() && !gap.contains(',');
     end = std::min(line.find_first_of(separators, start), line.size());
     words.push_back(line.substr(start, end - start));
@@ -83,7 +91,7 @@ Value read_text_tensor(const std::string& path, const Type& type) {
     text.remove_prefix(line.size());
     text.remove_prefix(text.starts_with("\r\n") ? 2 : std::min<size_t>(text.size(), 1));
     try {
-      const std::vector<std::string_view> words = words_of(line.substr(0, line.find('#')));
+      const std::vector<std::string_view> words = words_of(without_comment(line));
       if (!words.empty()) widths.insert(std::ssize(words));
       for (const std::string_view word : words) {
         const long double number = number_of(word, type);

@@ -78,6 +78,8 @@ def test_text_that_is_not_finite(weighed, tmp_path):
         (b"1,5;2;3\n4;5;6", "decimal commas"),
         (b"1,5\n2,5\n3,5", "several ways"),
         (b"1,2,3\n4,,6", "line 2: a field is empty"),
+        (b"1,2,3\n#N/A,5,6", 'line 2: "#N/A" is not a number'),
+        (b'"1,234.5","6"', "decimal commas"),
         (b"1 2 3 4", "a multiple of 3"),
         (b"1 2 1e50", "too large for f32"),
         ("1 2 3".encode("utf-16"), "save it as UTF-8"),
