@@ -4,15 +4,36 @@
 #include <sys/mman.h>
 #include <sys/stat.h>
 
+#include <mutex>
+#include <vector>
+
 #include "base/descriptor.h"
 #include "base/error.h"
+#include "base/file_pages.h"
 
 namespace opdiff {
+namespace {
+
+std::mutex files_mutex;
+std::vector<std::pair<std::weak_ptr<std::byte>, size_t>> mapped_files;
+
+}  // namespace
+
+void release_file_pages() {
+  const std::scoped_lock lock(files_mutex);
+  for (const auto& [file, size] : mapped_files) {
+    if (const std::shared_ptr<std::byte> start = file.lock()) madvise(start.get(), size, MADV_DONTNEED);
+  }
+}
 
 Mapping Mapping::of_file(const std::string& path) {
   const Descriptor file(open(path.c_str(), O_RDONLY | O_CLOEXEC | O_NONBLOCK));  // Opening a pipe must not wait.
   if (file.get() < 0) throw system_error(path);
-  return {file.get(), PROT_READ, path};
+  Mapping mapping(file.get(), PROT_READ, path);
+  const std::scoped_lock lock(files_mutex);
+  std::erase_if(mapped_files, [](const auto& known) { return known.first.expired(); });
+  mapped_files.emplace_back(mapping.start_, mapping.size_);
+  return mapping;
 }
 
 Mapping Mapping::shared(int descriptor) { return {descriptor, PROT_READ | PROT_WRITE, "shared memory"}; }

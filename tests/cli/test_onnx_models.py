@@ -7,9 +7,10 @@ import onnx
 import pytest
 from onnx import TensorProto, helper
 
+from tools.bench_onnx import measure
 from tools.onnx_models import Builder, fetch_minilm, fetch_piper, fetch_resnet
 from tools.onnx_models.builder import save
-from tools.paths import MODELS
+from tools.paths import MODELS, OPDIFF
 
 
 def assert_passes(outcome):
@@ -128,6 +129,18 @@ def test_external_data_is_no_output(check, opdiff, tmp_path):
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, location="weights")
     assert_passes(check(tmp_path / "model.onnx"))
     assert "is an input" in opdiff("record", tmp_path / "model.onnx", "-o", tmp_path / "weights").errors
+
+
+def test_memory_follows_the_largest_node(tmp_path):
+    b = Builder()
+    x = b.declare("x", np.float32, [4, 1024])
+    for _ in range(64):
+        x = b.MatMul(x, np.eye(1024, dtype=np.float32))
+    path = tmp_path / "model.onnx"
+    onnx.save(b.model(x), path, save_as_external_data=True, location="weights")
+    assert (
+        measure([[OPDIFF, "check", path, "--no-probes"]]).megabytes < 0.7 * (tmp_path / "weights").stat().st_size / 1e6
+    )
 
 
 def test_devices(opdiff):

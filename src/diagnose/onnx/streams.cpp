@@ -5,6 +5,7 @@
 #include <generator>
 
 #include "base/error.h"
+#include "base/file_pages.h"
 #include "engines/job.h"
 #include "reference/onnx/interpreter.h"
 
@@ -80,6 +81,7 @@ class NodeStream final : public OpStream {
         if (!lost.empty())
           throw DeadEnd(std::format("nothing after {} {} ran: {}", call->node.op, call->node.label(), lost));
         if (watcher_ != nullptr) watcher_->follow(*call);
+        forget_weights(*call);
       }
       if (watcher_ != nullptr) watcher_->end(walker.outputs());
     }
@@ -132,6 +134,15 @@ class NodeStream final : public OpStream {
     return std::move(outcome.outputs);
   }
 
+  void forget_weights(const Call& call) {
+    constexpr int64_t most_kept_bytes = int64_t{32} << 20;
+    for (size_t i = 0; i < call.inputs.size(); ++i)
+      weight_bytes_ += call.is_constant[i] ? std::ssize(call.inputs[i].bytes()) : 0;
+    if (weight_bytes_ < most_kept_bytes) return;
+    release_file_pages();
+    weight_bytes_ = 0;
+  }
+
   Op op_for(const Call& call, const std::string& backend) const {
     Op op = op_of(call, backend);
     op.step = step_;
@@ -175,6 +186,7 @@ class NodeStream final : public OpStream {
   std::optional<Op> running_;
   std::set<std::string> hung_;
   int step_ = 0;
+  int64_t weight_bytes_ = 0;  // Read since their pages were last released.
 };
 
 }  // namespace
