@@ -98,7 +98,7 @@ class DetailReader {
       return list;
     }
     if (role == "type") return onnx::Declared{.type = tensor(fields).type, .is_sequence = !fields.contains("shape")};
-    const Value whole = tensor(fields);
+    Value whole = tensor(fields);
     if (whole.size() > 0 && whole.data == nullptr) throw std::out_of_range("an attribute has no values");
     if (role == "ints") return whole.integers();
     if (role == "floats") return whole.values();

@@ -289,6 +289,7 @@ def edges() -> Iterator[Case]:
         yield case(op, masked)
     yield case("Softmax", np.maximum(masked, np.finfo(np.float32).min))
     yield case("Add", masked, normal(50))
+    yield case("Log", np.float32([0, 1e-44, 3e-40, 1e-37, 2]))
     yield case("MaxPool", masked[None], kernel_shape=[2])
     yield case("LayerNormalization", np.full((2, 384), 0.7, np.float32), normal(384))
     yield case("Conv", np.zeros((1, 64, 9), np.float32), normal(40, 64, 3), normal(40))

@@ -82,6 +82,7 @@ Value ProtoReader::tensor(const pb::TensorProto& proto, const Mapping* file, std
 
 std::vector<std::string> ProtoReader::external_paths() const {
   std::vector<std::string> paths;
+  paths.reserve(external_files_.size());
   for (const auto& [location, file] : external_files_) paths.push_back(std::filesystem::path(folder_) / location);
   return paths;
 }

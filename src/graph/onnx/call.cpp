@@ -32,6 +32,7 @@ struct AttributeText {
   template <typename T>
   std::string operator()(const std::vector<T>& list) const {
     std::vector<std::string> parts;
+    parts.reserve(list.size());
     for (const T& item : list) parts.push_back((*this)(item));
     return "[" + joined(parts, ",") + "]";
   }
@@ -50,7 +51,7 @@ Op op_of(Call call, std::string backend) {
 }
 
 std::string signature(const Call& call) {
-  const std::string inputs = describe_all(call.inputs);
+  std::string inputs = describe_all(call.inputs);
   if (call.outputs.empty()) return inputs;
   return inputs + (inputs.empty() ? "-> " : " -> ") + describe_all(call.outputs);
 }

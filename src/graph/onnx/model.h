@@ -9,7 +9,7 @@
 
 namespace opdiff::onnx {
 
-// Null for a type that opdiff lacks, such as strings. The numbers are those of TensorProto and of ONNX Runtime.
+// Null for a type that opdiff lacks, such as strings. The numbers are those of TensorProto.
 const Type* type_of_number(int64_t number);
 int number_of_type(const Type& type);
 

@@ -109,6 +109,25 @@ Results plan_shrink(const Args& a) {
                }));
 }
 
+// A backend may flush a denormal, which gives -Inf, or raise it to the smallest normal number.
+Results plan_log(const Args& a) {
+  const double lowest = a[0].type == &types::f64 ? -INFINITY : std::log(double{FLT_MIN});
+  Results results = apply(
+      a, pointwise([=](double x) {
+        if (!is_denormal(x)) return estimate::log({x});
+        return Estimate{std::log(x), std::max(lowest - std::log(x), 0.0) + 3 * float32_ulp * std::abs(std::log(x))};
+      }));
+  const Value claimed = a.claimed(0, *a[0].type, a[0].shape);
+  if (!claimed) return results;
+  results[0].work = widened(results[0].work, [=, actual = Broadcast(claimed, claimed.shape)](const Stretch& s) {
+    for (size_t i = 0; const double y : actual.along(s)) {
+      if (y == -INFINITY && s.value[i] < lowest) s.slack[i] = any_value;
+      ++i;
+    }
+  });
+  return results;
+}
+
 Results test_each(const Args& a, const std::function<bool(double)>& test) {
   std::vector<double> values = a[0].values();
   for (double& value : values) value = test(value);
@@ -174,7 +193,7 @@ NodeRules activation_rules() {
        [](const Args& a) { return apply(a, pointwise([](double x) { return estimate::quotient({1}, {x}); })); }},
       {"Sqrt", one_step, plain<curves::sqrt>},
       {"Exp", one_step, plain<curves::exp>},
-      {"Log", one_step, plain<curves::log>},
+      {"Log", one_step, plan_log},
       {"LeakyRelu", steps, [](const Args& a) { return apply(a, curves::leaky_relu(a.real("alpha", 0.01F))); }},
       {"Elu", steps, [](const Args& a) { return apply(a, exponential_linear(a.real("alpha", 1), 1, 1)); }},
       {"Celu", steps,

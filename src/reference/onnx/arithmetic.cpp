@@ -216,6 +216,7 @@ Results plan_sum(const Args& a) {
   require_fit(!is_integer(a[0]));
   const Shape shape = common_shape(a);
   std::vector<Broadcast> terms;
+  terms.reserve(a.count());
   for (int i = 0; i < a.count(); ++i) terms.emplace_back(a[i], shape);
   const bool is_mean = a.op() == "Mean";
   const double factor = is_mean ? 1.0 / a.count() : 1;

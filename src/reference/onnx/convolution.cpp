@@ -101,11 +101,22 @@ Results plan_convolution(const Args& a) {
 Work pooled(const Value& x, const Geometry& geometry, Pooling pooling, const Shape& shape) {
   if (count_of(shape) == 0) return by_stretches(0, {});
   require_float32_range(x);
-  const Work work = pool(x.view(), geometry.window(), pooling, count_of(shape));
+  Work work = pool(x.view(), geometry.window(), pooling, count_of(shape));
   if (x.type != &types::f64 || pooling != Pooling::maximum) return work;
   return widened(work, [](const Stretch& s) {
     for (size_t i = 0; i < s.value.size(); ++i)
       s.slack[i] = std::max(s.slack[i], float32_roundoff * std::abs(s.value[i]));
+  });
+}
+
+// The kernel leaves open a window that holds only -Inf. Here it must give that or the type's lowest number.
+Work only_lowest_open(const Work& maxima, const Value& claimed) {
+  if (!claimed || is_integer(claimed)) return maxima;
+  const double lowest = -std::min(claimed.type->largest, types::f32.largest);
+  return widened(maxima, [=](const Stretch& s) {
+    for (int64_t i = 0; i < std::ssize(s.value); ++i) {
+      if (s.slack[i] == any_value && !(claimed.view().at({s.first + i, 0, 0, 0}) <= lowest)) s.slack[i] = 0;
+    }
   });
 }
 
@@ -179,7 +190,8 @@ Results plan_pool(const Args& a) {
   const Shape shape = geometry.shape({x.shape[0], x.shape[1]});
   Results results;
   if (a.op() == "MaxPool") {
-    results = {{*x.type, shape, pooled(x, geometry, Pooling::maximum, shape)}};
+    results = {
+        {*x.type, shape, only_lowest_open(pooled(x, geometry, Pooling::maximum, shape), a.claimed(0, *x.type, shape))}};
     if (a.wants(1)) results.emplace_back(places_of_maxima(a, geometry, shape));
   } else if (a.op() == "LpPool") {
     results = {{*x.type, shape, lp_pooled(a, geometry, shape)}};

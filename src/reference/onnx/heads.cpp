@@ -104,6 +104,7 @@ Result rotated(const Value& x, const Value& cosines, const Value& sines, bool is
   const Value all_cosines = broadcast(cosines, {x.shape[0], x.shape[1], count});
   const Value all_sines = broadcast(sines, all_cosines.shape);
   std::vector<RotaryPair> pairs;
+  pairs.reserve(count);
   for (int64_t i = 0; i < count; ++i)
     pairs.push_back(is_interleaved ? RotaryPair{2 * i, 2 * i + 1} : RotaryPair{i, i + count});
   const Work work =

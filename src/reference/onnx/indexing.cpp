@@ -219,6 +219,7 @@ Results plan_unique(const Args& a) {
     places_by_content[content].push_back(i);
   }
   std::vector<Shape> groups;
+  groups.reserve(places_by_content.size());
   for (auto& [content, places] : places_by_content) groups.push_back(std::move(places));
   if (!a.flag("sorted", true)) std::ranges::sort(groups);
   Shape firsts;

@@ -37,6 +37,7 @@ struct Moments {
 
 std::vector<Moments> moments_of(const Args& a, const Tensor& rows, bool is_centred) {
   std::vector<Moments> moments;
+  moments.reserve(rows.shape[1]);
   for (int64_t row = 0; row < rows.shape[1]; ++row) moments.emplace_back(rows.row(row), is_centred, most_cancelled(a));
   return moments;
 }

@@ -251,7 +251,7 @@ Results plan_gather_blocks(const Args& a) {
   const int block_axis = axis_of(a.integer("quantize_axis", 1), a[0].rank());
   if (axis == block_axis || (is_packed && block_axis != a[0].rank() - 1)) throw unknown_mode("quantize_axis");
   const auto rows = [&](int input) {
-    const Value taken = plan_as("Gather", {a[input], a[1]}, exact, {{"axis", int64_t{axis}}}).value;
+    Value taken = plan_as("Gather", {a[input], a[1]}, exact, {{"axis", int64_t{axis}}}).value;
     if (!is_packed || taken.type != &types::u8) return taken;
     Shape shape = taken.shape;
     shape.at(shape.size() - 1) *= 2;

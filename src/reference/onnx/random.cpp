@@ -30,7 +30,7 @@ std::mt19937_64 generator_for(const Args& a) {
 }
 
 template <typename Distribution>
-Value drawn(const Args& a, const Type& type, const Shape& shape, Distribution distribution) {
+Value drawn(const Args& a, const Type& type, const Shape& shape, const Distribution& distribution) {
   if (Value claimed = a.claimed(0, type, shape)) return claimed;
   std::mt19937_64 generator = generator_for(a);
   std::vector<double> values(count_of(shape));

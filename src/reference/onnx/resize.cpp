@@ -69,6 +69,7 @@ void fit_to_sizes(const Args& a, const std::vector<Scaling*>& chosen) {
   const std::string policy = a.text("keep_aspect_ratio_policy", "stretch");
   require_fit(sizes.size() == chosen.size());
   std::vector<double> scales;
+  scales.reserve(sizes.size());
   for (size_t i = 0; i < sizes.size(); ++i)
     scales.push_back(static_cast<double>(sizes[i]) / static_cast<double>(chosen[i]->inputs));
   for (size_t i = 0; i < sizes.size(); ++i) {
@@ -146,6 +147,7 @@ Value nearest(const Args& a, const Resizing& resizing) {
   const Value& x = a[0];
   const Shape shape = resizing.shape();
   std::vector<std::vector<Shape>> sources;
+  sources.reserve(shape.size());
   for (const Scaling& axis : resizing.axes) sources.push_back(nearest_sources(a, resizing, axis));
   const Value filler = filled(*x.type, {1}, a.real("extrapolation_value", 0));
   const Value pool = concatenated(std::array{x.reshaped({x.size()}), filler}, 0);

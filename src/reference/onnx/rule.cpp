@@ -60,7 +60,8 @@ std::string Args::text(std::string_view attribute, std::string_view otherwise) c
 
 Shape Args::integers(std::string_view attribute, Shape otherwise) const {
   const auto* value = checked<Shape>(*this, attribute);
-  return value != nullptr && !value->empty() ? *value : std::move(otherwise);
+  if (value == nullptr || value->empty()) return otherwise;
+  return *value;
 }
 
 Shape Args::integers(std::string_view attribute, int input) const {

@@ -32,6 +32,7 @@ Result transformed(const Value& signals, const Transform& transform) {
   shape[shape.size() - 2] = transform.bins();
   shape.back() = transform.makes_reals() ? 1 : 2;
   std::vector<Complex> turns;
+  turns.reserve(length);
   for (int64_t k = 0; k < length; ++k)
     turns.push_back(std::polar(1.0, (transform.is_inverse ? 2 : -2) * std::numbers::pi * static_cast<double>(k) /
                                         static_cast<double>(length)));

@@ -83,6 +83,7 @@ Results plan_grid_sample(const Args& a) {
     // The exact place first, and then each corner of its error.
     for (int corner = -1; corner < (a.needs_budget ? 1 << extents.size() : 0); ++corner) {
       std::vector<std::vector<Tap>> by_dimension;
+      by_dimension.reserve(extents.size());
       for (size_t d = 0; d < extents.size(); ++d)
         by_dimension.push_back(
             sampler.taps(place[extents.size() - 1 - d], extents[d], corner < 0 ? 0 : 2 * (corner >> d & 1) - 1));
