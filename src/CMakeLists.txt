@@ -13,15 +13,36 @@ function(opdiff_layer name)
   target_link_libraries(opdiff_${name} PUBLIC ${layer_USES} PRIVATE ${layer_LIBRARIES})
 endfunction()
 
+# Makes a library of a subfolder that needs libonnx, which must stay out of the programs that opdiff watches.
+function(opdiff_onnx_part name folder)
+  file(GLOB sources CONFIGURE_DEPENDS ${folder}/*.cpp)
+  add_library(opdiff_${name} STATIC ${sources})
+  list(TRANSFORM ARGN PREPEND opdiff_)
+  target_link_libraries(opdiff_${name} PUBLIC ${ARGN})
+endfunction()
+
 opdiff_layer(base LIBRARIES hwy::hwy hwy::hwy_contrib)
 opdiff_layer(tensor USES base LIBRARIES hwy::hwy opdiff_ggml)
-opdiff_layer(graph USES tensor)
-opdiff_layer(formats USES graph LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json ${XXHASH_LIBRARY} SUBFOLDERS moshi)
+opdiff_layer(graph USES tensor SUBFOLDERS onnx)
+opdiff_layer(formats USES graph LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json libzip::zip ${XXHASH_LIBRARY}
+  SUBFOLDERS moshi)
 target_include_directories(opdiff_formats SYSTEM PRIVATE ${XXHASH_INCLUDE_DIR})
 opdiff_layer(reference USES graph LIBRARIES hwy::hwy SUBFOLDERS ggml)
 opdiff_layer(judge USES reference LIBRARIES hwy::hwy)
 opdiff_layer(engines USES formats LIBRARIES opdiff_ggml nlohmann_json::nlohmann_json reproc++ SUBFOLDERS ggml program)
-opdiff_layer(diagnose USES judge engines SUBFOLDERS probes reshape reproduce)
+opdiff_onnx_part(onnx_formats formats/onnx formats)
+target_link_libraries(opdiff_onnx_formats PRIVATE ONNX::onnx ONNX::onnx_proto protobuf::libprotobuf)
+target_compile_options(opdiff_onnx_formats PRIVATE -O1)
+opdiff_onnx_part(onnx_reference reference/onnx reference onnx_formats)
+target_compile_options(opdiff_onnx_reference PRIVATE -O2)
+opdiff_onnx_part(onnx_judge judge/onnx judge onnx_reference)
+opdiff_onnx_part(ort engines/onnxruntime engines onnx_formats)
+target_link_libraries(opdiff_ort PRIVATE nlohmann_json::nlohmann_json)
+opdiff_layer(diagnose USES judge engines onnx_judge ort SUBFOLDERS probes reshape reproduce onnx)
+# These spend their time in other libraries, and compile twice as fast this way.
+file(GLOB light_sources CONFIGURE_DEPENDS diagnose/onnx/*.cpp engines/onnxruntime/*.cpp)
+list(FILTER light_sources EXCLUDE REGEX "piece_judge|streams")
+set_source_files_properties(${light_sources} PROPERTIES COMPILE_OPTIONS -O1)
 opdiff_layer(report USES diagnose LIBRARIES nlohmann_json::nlohmann_json)
 
 # What both engines share. Only they link ggml's backends.
@@ -43,6 +64,14 @@ file(GLOB replay_sources CONFIGURE_DEPENDS engines/replay/*.cpp)
 add_executable(opdiff-ggml-engine ${replay_sources})
 target_link_libraries(opdiff-ggml-engine PRIVATE opdiff_host)
 
+# It links neither ONNX Runtime nor protobuf, so that any build of that library can be loaded into it.
+file(GLOB ort_sources CONFIGURE_DEPENDS engines/onnxruntime/host/*.cpp)
+add_executable(opdiff-ort-engine ${ort_sources} engines/onnxruntime/protocol.cpp)
+target_include_directories(opdiff-ort-engine SYSTEM PRIVATE ${ONNXRUNTIME_INCLUDE_DIR})
+target_compile_definitions(opdiff-ort-engine PRIVATE OPDIFF_ONNXRUNTIME_LIBRARY="${ONNXRUNTIME_LIBRARY}")
+target_compile_options(opdiff-ort-engine PRIVATE -O1)
+target_link_libraries(opdiff-ort-engine PRIVATE opdiff_engines nlohmann_json::nlohmann_json ${CMAKE_DL_LIBS})
+
 add_subdirectory(engines/program)
 
 file(GLOB cli_sources CONFIGURE_DEPENDS cli/*.cpp)
@@ -51,6 +80,6 @@ target_include_directories(opdiff PRIVATE .)
 target_compile_definitions(opdiff PRIVATE OPDIFF_VERSION="${PROJECT_VERSION}")
 target_compile_options(opdiff PRIVATE -O1)
 target_link_libraries(opdiff PRIVATE opdiff_report CLI11::CLI11)
-add_dependencies(opdiff opdiff-llama-engine opdiff-ggml-engine opdiff-preload opdiff-capture)
+add_dependencies(opdiff opdiff-llama-engine opdiff-ggml-engine opdiff-ort-engine opdiff-preload opdiff-capture)
 
-install(TARGETS opdiff opdiff-llama-engine opdiff-ggml-engine)
+install(TARGETS opdiff opdiff-llama-engine opdiff-ggml-engine opdiff-ort-engine)

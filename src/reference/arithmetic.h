@@ -20,6 +20,11 @@ enum class Arithmetic {
   float16_sums,
   bfloat16_result,
   q8_exact_sums,
+  approximation,
+  half_steps,
+  int8_activations,
+  random_draws,
+  ill_conditioned,
   like_cpu,
 };
 
