@@ -155,11 +155,11 @@ struct ProbeCounts {
 // The check of an ONNX graph as it really runs.
 struct OptimisedRun {
   // How the whole model's outputs stand to those of its judged parts, at the worst step.
-  enum class Outputs { identical, within_rounding, random, unsettled };
+  enum class Outputs { not_compared, identical, within_rounding, unsettled };
 
   std::string level;
   int64_t groups = 0;
-  Outputs outputs = Outputs::identical;
+  Outputs outputs = Outputs::not_compared;
 };
 
 struct DeviceRun {

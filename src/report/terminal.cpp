@@ -70,8 +70,7 @@ void add_optimised(Lines& out, const DeviceRun& run) {
     out.add("  not run as a graph, so faults of the optimiser are not found: {}", run.not_optimised);
   if (!run.optimised) return;
   constexpr auto outputs = std::to_array<std::string_view>(
-      {"gives the same outputs", "gives the same outputs but for rounding",
-       "was not compared, since a body in it draws random numbers", "gives other outputs"});
+      {"was not compared", "gives the same outputs", "gives the same outputs but for rounding", "gives other outputs"});
   out.add("  at optimisation level {}: {} judged together, and the whole model {}", run.optimised->level,
           counted(run.optimised->groups, "group"), outputs[std::to_underlying(run.optimised->outputs)]);
 }

@@ -15,7 +15,7 @@ inline std::string_view name_of(Verdict verdict) {
 
 inline std::string_view name_of(OptimisedRun::Outputs outputs) {
   return std::to_array<std::string_view>(
-      {"identical", "within-rounding", "random", "unsettled"})[std::to_underlying(outputs)];
+      {"not-compared", "identical", "within-rounding", "unsettled"})[std::to_underlying(outputs)];
 }
 
 inline std::string_view name_of(FaultKind kind) {

@@ -31,6 +31,9 @@ class GraphCheck final : public Watcher {
   void check_group(const Grouper::Group& group, Call& last);
   void look_for_lost_tail(const Call& call);
   void add(Finding finding);
+  void watch_overflow(const Call& call);
+  void excuse_unused_overflow(const std::vector<Value>& outputs);
+  void judge_whole(const Piece& whole, const std::vector<Value>& outputs);
 
   Backend& backend_;
   Results& results_;
@@ -48,8 +51,11 @@ class GraphCheck final : public Watcher {
   Declare declare_;
   std::optional<ort::Outcome> together_;
   NamedValues draws_;
-  bool draws_in_body_ = false;
-  bool is_sound_ = true;
+
+  std::set<int> unsound_;  // The nodes of the main graph whose results are no measure for the whole model's.
+  int top_node_ = 0;
+  size_t earlier_findings_ = 0;
+  bool is_overflow_used_ = false;
   int64_t right_ops_ = 0;
 };
 

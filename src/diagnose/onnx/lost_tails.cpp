@@ -15,11 +15,6 @@ namespace {
 
 constexpr int furthest_cause = 8;  // In nodes.
 
-int64_t count_non_finite(const Value& value) {
-  if (!value.is_tensor() || value.type->kind != Type::Kind::real) return 0;
-  return std::ranges::count_if(value.values(), [](double x) { return !std::isfinite(x); });
-}
-
 std::vector<bool> nodes_before(const Graph& graph, int last) {
   std::vector<bool> is_chosen(graph.nodes.size());
   std::map<std::string, int> distances;
@@ -72,6 +67,11 @@ Finding describe_loss(const std::vector<Call>& path, const std::string& backend)
 }
 
 }  // namespace
+
+int64_t count_non_finite(const Value& value) {
+  if (!value.is_tensor() || value.type->kind != Type::Kind::real) return 0;
+  return std::ranges::count_if(value.values(), [](double x) { return !std::isfinite(x); });
+}
 
 bool meets_a_pole(const Call& call) {
   return is_one_of(call.node.op,

@@ -7,6 +7,8 @@
 
 namespace opdiff::onnx {
 
+int64_t count_non_finite(const Value& value);
+
 // Whether the call has met a pole or left its domain, on finite inputs.
 bool meets_a_pole(const Call& call);
 

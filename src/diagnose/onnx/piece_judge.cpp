@@ -63,6 +63,24 @@ bool is_quantised(const Graph& graph, int output) {
   return false;
 }
 
+bool is_narrow(const Value& value) {
+  return value.is_tensor() && (value.type == &types::f16 || value.type == &types::bf16);
+}
+
+// An optimiser may keep 16-bit intermediates in float32, where they neither round, overflow nor underflow.
+std::vector<Value> run_widened(const Piece& piece, const std::vector<Value>& like) {
+  std::vector<Value> results = tensors_of(run_piece(piece, [](Call call) {
+    for (Value& input : call.inputs) {
+      if (is_narrow(input)) input = Value::of(types::f32, input.shape, input.values());
+    }
+    return compute(call);
+  }));
+  for (const auto& [result, alone] : std::views::zip(results, like)) {
+    if (is_narrow(alone)) result = Value::of(*alone.type, result.shape, result.values());
+  }
+  return results;
+}
+
 Judgement judge_elements(const Value& value, const std::vector<double>& expected, const std::vector<double>& slack) {
   constexpr int64_t stretch = 4096;
   const auto put = [&](int64_t part, Sink& sink) {
@@ -112,11 +130,16 @@ bool PieceJudge::is_plainly_near(const Value& value, const Value& alone) const {
 bool PieceJudge::measure_once_more() {
   // Two keys swap only if they move toward each other, as one random move in four has them do.
   const int most_runs = std::ranges::any_of(alone_, is_integer) && !has_product_ ? 32 : 8;
-  if (runs_ == most_runs) return false;
+  if (runs_ == most_runs + (has_narrow_reals_ ? 1 : 0)) return false;
   // Moving all one way goes furthest, so that comes last, and a result is right within the least tolerance.
   const std::vector<Value> moved = [&] {
     try {
-      return tensors_of(run_piece(piece_, perturbed(most_runs - ++runs_)));
+      if (++runs_ > most_runs) return run_widened(piece_, alone_);
+      const NodeRunner run = perturbed(most_runs - runs_);
+      return tensors_of(run_piece(piece_, [&](const Call& call) {
+        has_narrow_reals_ |= std::ranges::any_of(call.inputs, is_narrow);
+        return run(call);
+      }));
     } catch (const std::runtime_error& error) {
       unstable_ = error.what();
       return std::vector<Value>();

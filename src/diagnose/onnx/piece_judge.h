@@ -39,6 +39,7 @@ class PieceJudge {
   std::vector<int> output_of_;
   bool has_product_ = false;
   bool has_narrow_weights_ = false;
+  bool has_narrow_reals_ = false;
 
   std::vector<std::vector<double>> effects_;  // For each tensor and element, the furthest that rounding has moved it.
   int runs_ = 0;

@@ -36,7 +36,8 @@ struct Frame {
 
   Value get(const std::string& name) const {
     const Value* value = find(name);
-    if (value == nullptr && !name.empty()) throw std::length_error("nothing before it makes \"" + name + "\"");
+    if (value == nullptr && !name.empty())
+      throw std::length_error("nothing before it makes \"" + name + "\", and ONNX requires nodes in running order");
     return value == nullptr ? Value() : *value;
   }
 
