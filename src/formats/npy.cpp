@@ -75,7 +75,7 @@ Value parse(Bytes bytes) {
         std::format("has {} bytes of data, and {}{} takes {}", bytes.size(), type.name, describe(shape), needed));
   }
   if (is_fortran) std::ranges::reverse(shape);
-  const Value value = Value::copy_of(type, shape, bytes.data());
+  Value value = Value::copy_of(type, shape, bytes.data());
   if (code.starts_with('>')) {
     for (const auto element : std::span(value.mutable_data(), bytes.size()) | std::views::chunk(type.block_bytes))
       std::ranges::reverse(element);

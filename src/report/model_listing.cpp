@@ -43,6 +43,7 @@ std::string model_listing(const std::string& path, const Filter& filter) {
   onnx::for_each_graph(model.graph, add_nodes);
   for (const onnx::Function& function : model.functions) onnx::for_each_graph(function.body, add_nodes);
   std::vector<std::string> ops;
+  ops.reserve(counts.size());
   for (const auto& [op, count] : counts) ops.push_back(std::format("{} x{}", op, count));
   out.add("{}{}{}", counted(total, "node"), ops.empty() ? "" : ": ", joined(ops, ", "));
   return out.text();

@@ -83,6 +83,13 @@ def test_a_sequence_that_starts_empty(check, tmp_path):
     assert_passes(check(b.save(tmp_path / "model.onnx", b.ConcatFromSequence(items, axis=0))))
 
 
+def test_a_type_that_the_c_api_numbers_otherwise_is_not_judged(check, tmp_path):
+    b = Builder(25)
+    codes = b.Cast(b.declare("x", np.float32, [8]), to=TensorProto.INT2)
+    outcome = check(b.save(tmp_path / "model.onnx", codes))
+    assert outcome.status == 3 and "no fixed number" in outcome.text
+
+
 def test_a_group_is_fused_as_it_is_in_the_model(check, tmp_path):
     """FastGeluFusion leaves a graph's output alone."""
     b = Builder()

@@ -31,6 +31,14 @@ std::shared_ptr<Backend> backend_for(const Subject& subject, const std::string& 
   return std::make_shared<Backend>(device, subject.onnx.runtime, subject.timeout);
 }
 
+// Where several devices run, provider options are meant for the one that is not the CPU.
+std::shared_ptr<Backend> backend_for(const CheckRequest& request, const std::string& device) {
+  Subject subject = request.subject;
+  if ((request.devices.size() > 1 || !request.against.empty()) && lower_case(device) == default_device)
+    subject.onnx.runtime.provider_options.clear();
+  return backend_for(subject, device);
+}
+
 std::string why_not_optimised(const CheckRequest& request) {
   const Filter& filter = request.subject.filter;
   return !request.probes         ? "--no-probes"
@@ -83,11 +91,11 @@ void check_model(const CheckRequest& request, const std::string& device, Results
   const Subject& subject = request.subject;
   if (listener) listener({.device = device});
   const auto loaded = std::make_shared<const Loaded>(subject);
-  const std::shared_ptr<Backend> backend = backend_for(subject, device);
+  const std::shared_ptr<Backend> backend = backend_for(request, device);
   std::optional<SecondRun> second;
   if (!request.against.empty())
     second.emplace(
-        filtered(walk(steps_of(loaded), backend_for(subject, request.against), subject.path), subject.filter));
+        filtered(walk(steps_of(loaded), backend_for(request, request.against), subject.path), subject.filter));
 
   const std::string not_optimised = why_not_optimised(request);
   GraphCheck graph_check(*backend, results, not_optimised.empty(), false);
@@ -103,7 +111,7 @@ void check_model(const CheckRequest& request, const std::string& device, Results
 void replay_trace(const CheckRequest& request, const std::string& device, Results& results,
                   const ProgressListener& listener) {
   const Subject& subject = request.subject;
-  const std::shared_ptr<Backend> backend = backend_for(subject, device);
+  const std::shared_ptr<Backend> backend = backend_for(request, device);
   GraphCheck stops(*backend, results, false, false);
   check_stream(run_again(subject.open(""), backend, stops), {request.depth, listener}, results);
   results.runs.back().mode = "each op alone";

@@ -81,6 +81,7 @@ void GraphCheck::look_for_lost_tail(const Call& call) {
 void GraphCheck::check_group(const Grouper::Group& group, Call& last) {
   const auto& [piece, results, ops] = group;
   std::vector<Value> alone;
+  alone.reserve(results.size());
   for (const size_t i : results) alone.push_back(last.outputs[i]);
   ort::Outcome outcome = backend_.run_together(piece);
   // An error that the whole model does not meet comes from cutting the group out.

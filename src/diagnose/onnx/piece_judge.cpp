@@ -78,7 +78,7 @@ Judgement judge_elements(const Value& value, const std::vector<double>& expected
 
 }  // namespace
 
-PieceJudge::PieceJudge(Piece piece, std::vector<Value> alone) : piece_(std::move(piece)) {
+PieceJudge::PieceJudge(Piece piece, const std::vector<Value>& alone) : piece_(std::move(piece)) {
   alone_ = tensors_of(alone, &output_of_);
   for_each_graph(piece_.graph(), [&](const Graph& graph) {
     has_product_ |= std::ranges::any_of(graph.nodes, is_product);

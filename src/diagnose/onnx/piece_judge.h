@@ -21,7 +21,7 @@ struct PieceFault {
 class PieceJudge {
  public:
   // `alone` are the piece's outputs when its nodes run one by one.
-  PieceJudge(Piece piece, std::vector<Value> alone);
+  PieceJudge(Piece piece, const std::vector<Value>& alone);
 
   const Piece& piece() const { return piece_; }
 

@@ -6,6 +6,7 @@
 
 #include "base/output_file.h"
 #include "base/text.h"
+#include "diagnose/onnx/backend.h"
 #include "diagnose/onnx/check.h"
 #include "diagnose/onnx/input_shapes.h"
 #include "diagnose/onnx/piece.h"
@@ -45,7 +46,7 @@ std::string options_text(const ort::Settings& settings) {
   if (settings.level != ort::Level::all) text += std::format(" --opt-level {}", name_of(settings.level));
   if (settings.threads > 0) text += std::format(" -t {}", settings.threads);
   for (const auto& [key, value] : settings.provider_options)
-    text += " --provider-option " + shell_word(key + "=" + value);
+    text += " --provider-option " + shell_word(std::format("{}={}", key, value));
   return text;
 }
 
@@ -76,9 +77,8 @@ Reproducer write_reproducer(const Finding& finding, RunInfo info, const std::str
       return result;
     }
 
-    // What fell back to the CPU did so with that provider's options.
     ort::Settings settings = options.runtime;
-    if (finding.backend != info.device.name) settings.provider_options.clear();
+    if (finding.backend == default_device) settings.provider_options.clear();
     result.options = options_text(settings);
     const auto shows = [&](const std::string& path, const std::string& samples, auto command) {
       Results again{.subject = path};

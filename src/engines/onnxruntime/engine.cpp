@@ -18,10 +18,17 @@ constexpr int64_t most_inline_bytes = int64_t{256} << 20;
 // Shared memory beyond this is given back after each run.
 constexpr int64_t kept_memory_bytes = int64_t{32} << 20;
 
+// From here on, the C API's numbers are not TensorProto's, and they change between its versions.
+int portable(int type_number) {
+  constexpr int first_unportable = 24;
+  if (type_number >= first_unportable) throw std::length_error("ONNX Runtime's C API has no fixed number for its type");
+  return type_number;
+}
+
 Slot place(const Value& value, const Mapping& memory, int64_t& used_bytes) {
   if (!value) return {};
   Slot slot{.kind = value.is_sequence ? Slot::Kind::sequence : Slot::Kind::tensor,
-            .type = onnx::number_of_type(*value.type),
+            .type = portable(onnx::number_of_type(*value.type)),
             .shape = value.shape};
   for (const Value& item : value.items) slot.items.push_back(place(item, memory, used_bytes));
   const std::vector<std::byte> packed = value.type->bits() < 8 ? pack(value) : std::vector<std::byte>();
@@ -41,7 +48,7 @@ Value fetch(const Slot& slot, const Mapping& memory, int64_t& used_bytes) {
       sequence.type = sequence.items.emplace_back(fetch(item, memory, used_bytes)).type;
     return sequence;
   }
-  const Type* type = onnx::type_of_number(slot.type);
+  const Type* type = onnx::type_of_number(portable(slot.type));
   if (type == nullptr) throw std::length_error("a result is of a type that opdiff lacks");
   used_bytes = std::max(used_bytes, slot.offset + slot.bytes);
   return unpack(*type, slot.shape, memory.range(slot.offset, packed_size(*type, count_of(slot.shape))).data());
@@ -99,12 +106,12 @@ Outcome Engine::send(Run request, const onnx::Model& model, const onnx::NamedVal
     request.used_bytes = request.model_bytes = std::ssize(bytes);
     std::ranges::copy(std::as_bytes(std::span(bytes)), memory.range(0, request.model_bytes).data());
   }
-  for (const auto& [name, value] : inputs) {
-    request.inputs.push_back(place(value, memory, request.used_bytes));
-    request.inputs.back().name = name;
-  }
   for (const onnx::Declared& output : model.graph.outputs) request.outputs.push_back(output.name);
   try {
+    for (const auto& [name, value] : inputs) {
+      request.inputs.push_back(place(value, memory, request.used_bytes));
+      request.inputs.back().name = name;
+    }
     Ran ran = ask<Ran>(*process_, request);
     Outcome outcome{ran.failure, std::move(ran.message), {}, std::move(ran.passes), ran.fell_back};
     for (const Slot& slot : ran.outputs) outcome.outputs.push_back(fetch(slot, memory, request.used_bytes));

@@ -51,11 +51,13 @@ std::vector<std::string> passes_in(const std::vector<std::string>& log) {
 std::vector<Owned<OrtValue>> execute(OrtSession* session, const ValueList& inputs,
                                      const std::vector<std::string>& outputs) {
   std::vector<const char*> names;
+  names.reserve(outputs.size());
   for (const std::string& name : outputs) names.push_back(name.c_str());
   std::vector<OrtValue*> values(names.size());
   check(api().Run(session, nullptr, inputs.names.data(), inputs.values.data(), inputs.values.size(), names.data(),
                   names.size(), values.data()));
   std::vector<Owned<OrtValue>> results;
+  results.reserve(values.size());
   for (OrtValue* value : values) results.emplace_back(value, api().ReleaseValue);
   return results;
 }

@@ -48,6 +48,7 @@ const OrtValue* ValueList::view(const Slot& slot, const Mapping& shared_memory) 
   if (slot.kind == Slot::Kind::sequence) {
     if (slot.items.empty()) throw Failed("ONNX Runtime's C API cannot pass an empty sequence");
     std::vector<const OrtValue*> items;
+    items.reserve(slot.items.size());
     for (const Slot& item : slot.items) items.push_back(view(item, shared_memory));
     return keep(c.CreateValue, items.data(), items.size(), ONNX_TYPE_SEQUENCE);
   }
