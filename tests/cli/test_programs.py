@@ -233,6 +233,8 @@ def test_opdiff_may_lie_in_a_folder_with_a_space(tmp_path):
     home = tmp_path / "my tools"
     shutil.copytree(BIN.parent / "lib/opdiff", home / "lib/opdiff")
     (home / "bin").mkdir()
+    for engine in OPDIFF.parent.glob("opdiff-*-engine"):
+        shutil.copy(engine, home / "bin")
     assert "PASS" in unwatched_output(shutil.copy(OPDIFF, home / "bin"), "check", "--", PROGRAM, "CPU", "backend")
 
 

@@ -72,6 +72,12 @@ def test_format_1_opens_whole(check):
     assert check(FIXTURE, "--device", "CPU", command="replay").status == 0
 
 
+def test_format_1_opens_whole_with_onnx_nodes(check):
+    trace = FIXTURE.with_name("format-1-onnx.trace")
+    assert check(trace).report["coverage"] == {"ops": 2, "judged": 2, "right": 2}
+    assert check(trace, command="replay").report["findings"][0]["passes"] == ["Pad_Fusion"]
+
+
 def test_a_cut_trace_keeps_its_whole_records(check, tmp_path):
     whole = FIXTURE.read_bytes()
     counts = []
@@ -83,8 +89,9 @@ def test_a_cut_trace_keeps_its_whole_records(check, tmp_path):
     assert counts == sorted(counts) and (counts[0], counts[-1]) == (0, 12)
 
 
-def test_a_flipped_byte_is_damage(check, tmp_path):
-    whole = FIXTURE.read_bytes()
+@pytest.mark.parametrize("name", ["format-1.trace", "format-1-onnx.trace"])
+def test_a_flipped_byte_is_damage(check, tmp_path, name):
+    whole = FIXTURE.with_name(name).read_bytes()
     for place in [*range(0, 72, 4), len(whole) - 1, *random.Random(0).sample(range(len(whole)), 40)]:
         (tmp_path / "bad.trace").write_bytes(whole[:place] + bytes([whole[place] ^ 16]) + whole[place + 1 :])
         outcome = check(tmp_path / "bad.trace")

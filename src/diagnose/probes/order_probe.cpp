@@ -69,6 +69,7 @@ std::optional<Finding> find_misorder(const Fragment& recorded) {
     return std::nullopt;
   const Fragment built = as_built(recorded);
   std::vector<int> order;
+  order.reserve(recorded.ops.size());
   for (const Op& op : recorded.ops) {
     order.push_back(static_cast<int>(std::ranges::find(built.ops, op.built_at, &Op::built_at) - built.ops.begin()));
   }

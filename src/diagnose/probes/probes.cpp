@@ -48,6 +48,7 @@ class Probes {
     note_skipped();
     for (const Finding& finding : results_.findings) {
       std::vector<std::string> names;
+      names.reserve(finding.members.size());
       for (const NamedOp& member : finding.members) names.push_back(full_op_name(member.op, member.variant));
       if (finding.run + 1 == std::ssize(results_.runs)) counts_.fused_groups.erase(joined(names, " + "));
     }

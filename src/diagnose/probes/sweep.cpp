@@ -70,7 +70,8 @@ class Planner {
   void add_reuses(const Fragment& stretch, int begin) {
     std::string key = pattern(stretch.ops[begin]);
     for (int end = begin + 2; end <= std::min(begin + longest_group, stretch.size()); ++end) {
-      if (!reuses_.insert(key += pattern(stretch.ops[end - 1])).second) continue;
+      key += pattern(stretch.ops[end - 1]);
+      if (!reuses_.insert(key).second) continue;
       for (const int input : {0, 1}) {
         std::optional<Fragment> reused = with_reused_input(stretch.slice(begin, end), input);
         if (!reused) continue;

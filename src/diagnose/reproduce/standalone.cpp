@@ -109,6 +109,7 @@ std::string declaration(const Node& node, int index, std::span<const Op> ops, co
                                                           : "NONE"),
                   literal(layout.type->name), layout.shape, layout.strides, placement.offset(node.part.home));
   std::vector<std::string> sources;
+  sources.reserve(node.sources.size());
   for (const int source : node.sources) sources.push_back(source < 0 ? "nullptr" : std::format("t{}", source));
   if (node.role != Node::Role::leaf) text += ", {" + joined(sources, ", ") + "}";
   if (op != nullptr) text += std::format(", {{{:n}}}, {}", op->params, literal(op->variant));
