@@ -14,7 +14,7 @@ add_subdirectory(programs)
 opdiff_tests(kernels opdiff_judge opdiff_engines opdiff_ggml ggml::ggml)
 opdiff_tests(unit opdiff_report hwy::hwy opdiff_ggml ggml::ggml)
 
-foreach(witness product_of_ones reordered_state)
+foreach(witness product_of_ones reordered_state strided_gate)
   add_executable(opdiff_${witness} backend_bugs/${witness}.cpp)
   target_link_libraries(opdiff_${witness} PRIVATE opdiff_ggml ggml::ggml)
 endforeach()

@@ -31,3 +31,11 @@ def test_vulkan_reads_state_before_it_is_written(check, model, switches):
     findings = check(model("qwen3next"), "--device", "Vulkan0", "--tokens", 8, environment=switches).report["findings"]
     found = [(summary(finding), finding["reproducer_details"]["confirmed"]) for finding in findings]
     assert found == ([] if is_right else [((["SCALE", "GET_ROWS"], "fusion"), True)])
+
+
+def test_a_sweep_finds_that_vulkan_ignores_a_gates_strides(check, model):
+    witness = [BIN / "opdiff_strided_gate", "Vulkan0"]
+    wrong = int(subprocess.check_output(witness, env=os.environ | {"GGML_VK_VISIBLE_DEVICES": "0"}))
+    report = check(model(), "--device", "Vulkan0", "--tokens", 8, "-n", 0, "--ops", "GLU", "--sweep").report
+    found = [(summary(finding), finding["reproducer_details"]["confirmed"]) for finding in report["findings"]]
+    assert found == ([((["GLU"], "wrong-value"), True)] if wrong else [])
