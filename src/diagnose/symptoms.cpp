@@ -128,6 +128,12 @@ std::string group_name(std::span<const Op> ops) {
   return joined(names, " + ");
 }
 
+std::string group_name(const Finding& finding, const char* separator) {
+  std::vector<std::string> names;
+  for (const NamedOp& member : finding.ops()) names.push_back(full_op_name(member.op, member.variant));
+  return joined(names, separator);
+}
+
 Finding describe_stray(const Op& op, const Stray& stray) {
   using enum Stray::Place;
   Finding finding = finding_at(op, FaultKind::stray_write);

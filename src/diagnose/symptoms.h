@@ -18,6 +18,7 @@ Finding finding_at(std::span<const Op> ops, FaultKind kind);
 
 // "RMS_NORM + MUL"
 std::string group_name(std::span<const Op> ops);
+std::string group_name(const Finding& finding, const char* separator = " + ");
 
 // For a judgement that is wrong or unrepresentable.
 Finding describe_fault(const Op& op, const Judgement& judgement);

@@ -3,13 +3,13 @@
 #include <algorithm>
 #include <cmath>
 
+#include "diagnose/symptoms.h"
+
 namespace opdiff {
 namespace {
 
 std::string headline(const Finding& f) {
-  std::vector<std::string> names;
-  for (const NamedOp& member : f.ops()) names.push_back(full_op_name(member.op, member.variant));
-  const std::string op = joined(names, " + ");
+  const std::string op = group_name(f);
   if (!f.is_backends_fault)
     return std::format("{} overflows or is undefined on the model's values, on {}", op, f.backend);
   switch (f.kind) {
@@ -19,7 +19,7 @@ std::string headline(const Finding& f) {
       return std::format("{} makes NaN or Inf in {}", f.backend, op);
     case FaultKind::fusion:
       return f.symptom == Symptom::misordered
-                 ? std::format("{} runs {} in the wrong order", f.backend, joined(names, " and "))
+                 ? std::format("{} runs {} in the wrong order", f.backend, group_name(f, " and "))
                  : std::format("{} computes {} wrongly together, and rightly one by one", f.backend, op);
     case FaultKind::wrong_shape:
       return std::format("{} gives {} a wrong shape or type{}", f.backend, op,

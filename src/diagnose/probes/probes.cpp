@@ -3,11 +3,11 @@
 #include <algorithm>
 
 #include "base/error.h"
-#include "base/text.h"
 #include "diagnose/probes/op_probe.h"
 #include "diagnose/probes/order_probe.h"
 #include "diagnose/probes/sweep.h"
 #include "diagnose/probes/uncut_probe.h"
+#include "diagnose/symptoms.h"
 
 namespace opdiff {
 namespace {
@@ -47,10 +47,7 @@ class Probes {
     if (!sample.failure.empty()) give_up(sample.failure);
     note_skipped();
     for (const Finding& finding : results_.findings) {
-      std::vector<std::string> names;
-      names.reserve(finding.members.size());
-      for (const NamedOp& member : finding.members) names.push_back(full_op_name(member.op, member.variant));
-      if (finding.run + 1 == std::ssize(results_.runs)) counts_.fused_groups.erase(joined(names, " + "));
+      if (finding.run + 1 == std::ssize(results_.runs)) counts_.fused_groups.erase(group_name(finding));
     }
   }
 
